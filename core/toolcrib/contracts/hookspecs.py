@@ -1,0 +1,119 @@
+"""The hooks. Each docstring is that hook's contract.
+
+Hooks are synchronous, and an implementation names only the arguments that it wants.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING, Any
+
+import pluggy
+
+if TYPE_CHECKING:
+    from toolcrib.contracts.call import Ask, Call, Deny
+    from toolcrib.contracts.problem import Problem
+    from toolcrib.contracts.result import ToolResult
+    from toolcrib.toolbox import Toolbox
+    from toolcrib.tools.tool import Tool
+
+hookspec = pluggy.HookspecMarker("toolcrib")
+hookimpl = pluggy.HookimplMarker("toolcrib")
+
+
+@hookspec
+def toolcrib_configure(toolbox: Toolbox, settings: Mapping[str, Any]) -> object | None:
+    """Read the plugin's own section of the settings.
+
+    Fires once for each new toolbox, before its tools are collected. A section that a plugin
+    reads is that plugin's to check: raise `ValueError` for a wrong key or value. Resolve
+    relative paths against `toolbox.config_dir`.
+
+    Return an object to add its hooks to this toolbox alone. That is the place for a
+    toolbox's own state, and it spares unconfigured toolboxes the cost of the call hooks.
+    """
+
+
+@hookspec
+def toolcrib_collect_tools(toolbox: Toolbox, selectors: Sequence[str]) -> Iterable[Tool] | None:
+    """Offer tools that are known only at run time.
+
+    Fires when a toolbox is made or extended with selectors. Give each tool its `source`. All
+    plugins' answers join the installed tools, and the toolbox keeps those that the selectors
+    match, so start nothing that `selectors` cannot ask for.
+    """
+
+
+@hookspec(firstresult=True)
+def toolcrib_adapt_tool(candidate: object) -> Tool | Iterable[Tool] | None:
+    """Turn a foreign object into one tool, or several.
+
+    Fires for each object given to a toolbox or a registry that is not a plain function or
+    one of toolcrib's own kinds. Return None to pass. The first other answer wins.
+    """
+
+
+@hookspec
+def toolcrib_modify_tool(tool: Tool) -> Tool | None:
+    """Return a changed definition, made with `tool.replace(...)`, or None to leave it.
+
+    Fires once for each tool that joins a toolbox. Each plugin gets the answer of the one
+    before, and the user's settings are applied after them all.
+    """
+
+
+@hookspec
+def toolcrib_check_tool(tool: Tool) -> Iterable[Problem] | None:
+    """Report problems in a definition, without running the tool.
+
+    Fires for each tool under `toolcrib check`. All plugins' answers are shown.
+    """
+
+
+@hookspec
+def toolcrib_doctor() -> Iterable[Problem] | None:
+    """Report what does and does not work on this machine.
+
+    Fires once under `toolcrib doctor`. All plugins' answers are shown.
+    """
+
+
+@hookspec
+def toolcrib_validate_call(call: Call) -> Deny | Ask | None:
+    """Judge a call whose arguments are valid, before it runs.
+
+    None abstains. `Deny` outranks `Ask`, whatever the order of plugins, and an exception or
+    any other answer denies. A call that waits for approval is judged again when it is
+    repeated, so count calls in `toolcrib_around_call` and not here.
+    """
+
+
+@hookspec
+def toolcrib_around_call(call: Call) -> AbstractContextManager[object] | None:
+    """Give a context manager to hold while the tool runs.
+
+    Fires after approval. An exception on entry fails the call before the tool runs. A failure
+    of the tool passes through as a masked `ToolError`, and cannot be suppressed. Record
+    `call.redacted()`, because `call` holds the real arguments.
+    """
+
+
+@hookspec(firstresult=True)
+def toolcrib_run_call(call: Call) -> object | None:
+    """Give a value that stands in for running the tool.
+
+    Fires inside `toolcrib_around_call`. Return None to pass. The first other answer wins, and
+    is validated, masked and capped as the tool's own would be.
+    """
+
+
+@hookspec
+def toolcrib_call_finished(call: Call, result: ToolResult) -> None:
+    """Observe the end of a call.
+
+    Fires for every call, refused and cancelled ones too. Both arguments are copies with known
+    secrets and secret-like keys masked, and `result.value` is `result.data`. For an unknown
+    name, `call.tool` is an empty definition of that name. An exception is logged, and changes
+    nothing for the call or for other observers.
+    """

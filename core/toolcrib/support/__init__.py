@@ -1,0 +1,35 @@
+"""For plugin authors: child processes, path confinement, JSON data and lazy packages."""
+
+from typing import TYPE_CHECKING
+
+from toolcrib.support.lazy import lazy_exports
+
+if TYPE_CHECKING:
+    from toolcrib.support.environment import child_environment, home_folder
+    from toolcrib.support.jsondata import json_data
+    from toolcrib.support.paths import confine
+    from toolcrib.support.processes import BoundedOutput, end_process_tree, run_process
+else:
+    __getattr__ = lazy_exports(
+        __name__,
+        {
+            "BoundedOutput": "processes",
+            "child_environment": "environment",
+            "confine": "paths",
+            "end_process_tree": "processes",
+            "home_folder": "environment",
+            "json_data": "jsondata",
+            "run_process": "processes",
+        },
+    )
+
+__all__ = [
+    "BoundedOutput",
+    "child_environment",
+    "confine",
+    "end_process_tree",
+    "home_folder",
+    "json_data",
+    "lazy_exports",
+    "run_process",
+]

@@ -1,0 +1,97 @@
+"""What a running tool knows about its call."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from toolcrib.contracts.errors import ToolError
+from toolcrib.support.paths import confine, is_protected
+
+if TYPE_CHECKING:
+    from toolcrib.contracts.extensions import Progress
+    from toolcrib.toolbox import Toolbox
+
+
+class ToolContext:
+    """Annotate a parameter with this class: the toolbox fills it, and the model never sees it.
+
+    Build one yourself to call a tool in a test, or in a runner's worker.
+
+    Attributes:
+        call_id: The id of the running call.
+        app: Whatever was passed as `Toolbox(context=)`.
+        environ: The toolbox's stand-in for `os.environ`.
+        root: The folder that `path` confines to, or None.
+        cwd: The toolbox's working directory. Assign a resolved path to move it, once this call
+            has succeeded. The process's own never changes.
+    """
+
+    def __init__(
+        self,
+        *,
+        call_id: str = "",
+        app: Any = None,
+        toolbox: Toolbox | None = None,
+        environ: Mapping[str, str] | None = None,
+        root: Path | None = None,
+        cwd: Path | None = None,
+        protected: Iterable[Path] = (),
+        progress: Progress | None = None,
+    ) -> None:
+        self.call_id = call_id
+        self.app = app
+        self.environ = os.environ if environ is None else environ
+        self.root = root
+        self.cwd = cwd or root or Path.cwd()
+        self._toolbox = toolbox
+        self._protected = protected
+        self._progress = progress
+        self._abandoned = False
+
+    @property
+    def toolbox(self) -> Toolbox:
+        """The toolbox, for calling other tools. It includes those that a view hides."""
+        if self._toolbox is None:
+            raise ToolError(
+                "This tool calls other tools, so it must run inline, in a toolbox.",
+                "not_configured",
+            )
+        return self._toolbox
+
+    @property
+    def protected(self) -> tuple[Path, ...]:
+        """The files and folders that tools must not write. Some may not exist yet."""
+        return tuple(self._protected)
+
+    def path(
+        self, text: str | os.PathLike[str], write: bool = False, *, follow_symlinks: bool = True
+    ) -> Path:
+        """Resolve a path against `cwd` and through symlinks.
+
+        Args:
+            text: The path as the model sent it.
+            write: Whether the tool will change or delete it.
+            follow_symlinks: False leaves the last part unresolved, to act on a link itself.
+
+        Raises:
+            ToolError: Of kind `denied` outside `root`, or on writing a protected path.
+        """
+        path = confine(text, cwd=self.cwd, root=self.root, follow_symlinks=follow_symlinks)
+        if write and is_protected(path, self._protected):
+            raise ToolError(f"{os.fspath(text)!r} is protected. Write another file.", "denied")
+        return path
+
+    def progress(self, done: float, total: float | None = None, message: str = "") -> None:
+        """Report how far the tool has got.
+
+        Raises:
+            ToolError: If the call has timed out or was cancelled. A thread cannot be killed,
+                so this is how a long sync tool gets to stop.
+        """
+        if self._abandoned:
+            raise ToolError("No one is waiting for this call any longer.", "interrupted")
+        if self._progress is not None:
+            self._progress(done, total, message)

@@ -1,0 +1,168 @@
+"""Keeping secrets out of text."""
+
+from __future__ import annotations
+
+import json
+import re
+import threading
+from collections.abc import Iterable, Mapping
+from functools import lru_cache
+from itertools import groupby
+from typing import Any
+
+from toolcrib.support.jsondata import json_data
+
+MASK = "***"
+# Masking a shorter value would blot out ordinary text, and so give the value away.
+SHORTEST_SECRET = 4
+
+_SECRET_WORDS = "password|passwd|secret|token|apikey|authorization|cookie|credential"
+_TOKEN_COUNTS = (
+    r"(max|min|num|new|input|output|prompt|completion|total|cached|reasoning|budget)tokens"
+    r"|token(iz|is|count|limit|usage)"
+)
+
+
+@lru_cache(maxsize=4096)
+def looks_secret(key: str) -> bool:
+    """Whether a key's name says that its value is a credential."""
+    letters = re.sub(_TOKEN_COUNTS, "", re.sub(r"[^a-z]", "", key.lower()))
+    return re.search(_SECRET_WORDS, letters) is not None
+
+
+class Masker:
+    """The secret values that one toolbox knows. A value once seen stays masked."""
+
+    def __init__(self, environ: Mapping[str, str]) -> None:
+        self.active = False
+        self._environ = environ
+        self._variables: frozenset[str] = frozenset()
+        self._values: frozenset[str] = frozenset()
+        self._compiled: tuple[frozenset[str], re.Pattern[str] | None] = (self._values, None)
+        self._lock = threading.Lock()
+
+    def watch(self, secrets: Iterable[str], env: Iterable[str]) -> None:
+        """Mask a tool's secrets and secret-like variables, whenever they come to be set."""
+        names = {spelling for name in secrets for spelling in (name, name.upper())}
+        names.update(filter(looks_secret, env))
+        if names:
+            with self._lock:
+                self._variables |= names
+            self.active = True
+            self.refresh()
+
+    def add(self, secret: str) -> None:
+        """Mask this value, and on its own the password in it if it is a URL."""
+        values = {secret, secret.strip()}
+        if password := re.match(r"[\w+.-]+://[^:/@]*:([^/]+)@", secret):
+            from urllib.parse import unquote
+
+            values |= {password[1], unquote(password[1])}
+        values = {value for value in values if len(value.strip()) >= SHORTEST_SECRET}
+        if not values <= self._values:
+            with self._lock:
+                self._values |= values
+            self.active = True
+
+    def learn(self, settings: Any, secret: bool = False, depth: int = 6) -> None:
+        """Mask each `SecretStr` in some settings, and each string under a secret-like key."""
+        if hasattr(type(settings), "get_secret_value"):
+            self.learn(settings.get_secret_value(), True, depth)
+        elif isinstance(settings, str):
+            if secret:
+                self.add(settings)
+        elif depth and isinstance(settings, Mapping):
+            for key, value in settings.items():
+                named = isinstance(value, str) and looks_secret(str(key))
+                self.learn(value, secret or named, depth - 1)
+        elif depth and isinstance(settings, list | tuple):
+            for value in settings:
+                self.learn(value, secret, depth - 1)
+        elif depth and hasattr(type(settings), "model_fields"):
+            self.learn(vars(settings), secret, depth - 1)
+
+    def refresh(self) -> None:
+        """Read the watched variables again."""
+        for name in self._variables:
+            if (value := self._environ.get(name)) and value not in self._values:
+                self.add(value)
+
+    def text(self, text: str) -> str:
+        """The text with known values masked."""
+        pattern = self._pattern()
+        return pattern.sub(MASK, text) if pattern else text
+
+    def data(self, data: Any, by_key: bool = False) -> Any:
+        """A copy of JSON data with known values masked, and with `by_key` secret-like keys."""
+        return _mask(data, self._pattern(), by_key)
+
+    def arguments(self, arguments: Mapping[str, Any], by_key: bool = False) -> dict[str, Any]:
+        """A call's validated arguments as masked JSON data."""
+        data = {}
+        for name, value in arguments.items():
+            try:
+                data[name] = json_data(value)
+            except ValueError:  # A default that is not data, such as a sentinel.
+                data[name] = f"<{type(value).__name__}>"
+        masked: dict[str, Any] = self.data(data, by_key)
+        return masked
+
+    def _pattern(self) -> re.Pattern[str] | None:
+        if not self.active:
+            return None
+        self.refresh()
+        values, pattern = self._compiled
+        if values is not self._values:
+            values = self._values
+            longest_first = sorted(values, key=len, reverse=True)
+            pattern = re.compile("|".join(map(_any_spelling, longest_first)))
+            self._compiled = (values, pattern)
+        return pattern
+
+
+def _mask(data: Any, pattern: re.Pattern[str] | None, by_key: bool) -> Any:
+    if isinstance(data, str):
+        return pattern.sub(MASK, data) if pattern else data
+    if isinstance(data, list):
+        return [_mask(item, pattern, by_key) for item in data]
+    if isinstance(data, dict):
+        masked: dict[str, Any] = {}
+        for key, item in data.items():
+            name = _mask(key, pattern, False)
+            while name in masked:  # Two secret keys must not merge their entries.
+                name += "*"
+            hidden = by_key and len(key) < 200 and looks_secret(key)
+            masked[name] = MASK if hidden else _mask(item, pattern, by_key)
+        return masked
+    if pattern and type(data) in (int, float) and pattern.search(repr(data)):
+        return MASK
+    return data
+
+
+def _any_spelling(secret: str) -> str:
+    """A pattern for the value as it is, JSON-escaped, in a repr, or URL-encoded, in any mix."""
+    parts = []
+    for character, run in groupby(secret):
+        count = len(list(run))
+        if character.isascii() and character.isalnum():
+            parts.append(character * count)
+        elif character == "\\":
+            parts.append(rf"(?:\\|%5[cC]){{{count},{4 * count}}}")
+        else:
+            parts.append(f"(?:{'|'.join(_spellings(character))}){{{count}}}")
+    return "".join(parts)
+
+
+def _spellings(character: str) -> list[str]:
+    utf8 = character.encode(errors="surrogatepass")
+    escapes = {
+        json.dumps(character)[1:-1],
+        ascii(character)[1:-1],
+        f"\\u{ord(character):04x}",
+        "".join(f"\\x{byte:02x}" for byte in utf8),
+    }
+    escaped = [e.replace("\\", r"\\{1,4}") for e in sorted(escapes) if e[1:2].isalpha()]
+    escaped.append("".join(f"%(?:25)?{byte:02x}" for byte in utf8))
+    # Longer spellings come first, so that a "%" at the end takes its whole "%25".
+    spellings = [f"(?i:{'|'.join(escaped)})", r"\\{0,3}" + re.escape(character)]
+    return [*spellings, r"\+"] if character == " " else spellings

@@ -1,0 +1,68 @@
+"""Path confinement."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from toolcrib.contracts.errors import ToolError
+
+
+def confine(
+    path: str | os.PathLike[str],
+    *,
+    cwd: Path,
+    root: Path | None,
+    follow_symlinks: bool = True,
+) -> Path:
+    """Resolve a path against `cwd` and through symlinks, and refuse one outside `root`.
+
+    Args:
+        path: What the model sent. A leading `~` is expanded.
+        cwd: What a relative path starts from.
+        root: The folder to stay in, or None for no limit.
+        follow_symlinks: False leaves the last part unresolved, to act on a link itself.
+
+    Raises:
+        ToolError: Of kind `denied` outside `root`, or `invalid_arguments` for an unusable path.
+    """
+    text = os.fspath(path)
+    if "\0" in text:
+        raise ToolError("A path cannot hold a NUL character.", "invalid_arguments")
+    resolved = _resolve(cwd / os.path.expanduser(text), follow_symlinks)
+    if root is not None and not resolved.is_relative_to(os.path.realpath(root)):
+        raise ToolError(f"{text!r} is outside {root}. Use a path inside that folder.", "denied")
+    return resolved
+
+
+def _resolve(path: Path, follow_symlinks: bool) -> Path:
+    if not follow_symlinks and path.name not in ("", ".."):
+        return _resolve(path.parent, True) / path.name
+    resolved = Path(os.path.realpath(path))
+    # At a loop of links, realpath gives up and leaves the remaining links in the path.
+    if any(os.path.islink(part) for part in (resolved, *resolved.parents)):
+        raise ToolError(f"{path} goes through a loop of symbolic links.", "invalid_arguments")
+    return resolved
+
+
+def is_protected(path: Path, protected: Iterable[Path]) -> bool:
+    """Whether a resolved path is, or lies inside, one of the protected ones."""
+    # Case is ignored, because macOS and Windows ignore it.
+    folded = Path(str(path).casefold())
+    for guarded in protected:
+        if folded.is_relative_to(str(guarded).casefold()):
+            return True
+        try:
+            if os.path.samestat(os.lstat(path), os.lstat(guarded)):
+                return True  # A hard link.
+        except OSError:
+            continue
+    return False
+
+
+def spellings(path: str | os.PathLike[str]) -> set[Path]:
+    """A path to protect, and what it points to if it is a link."""
+    absolute = Path(path).expanduser().absolute()
+    return {
+        Path(os.path.realpath(absolute)),
+        Path(os.path.realpath(absolute.parent), absolute.name),
+    }

@@ -1,0 +1,195 @@
+"""Child processes with bounded output, bounded time and no leftovers."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import signal
+import subprocess
+import sys
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from toolcrib.contracts.errors import ToolError
+
+# How long to keep reading after the exit, when a background child still holds the pipes.
+_DRAIN_SECONDS = 0.1
+
+
+class BoundedOutput:
+    """Keeps the start and the end of a stream, in at most `limit` bytes."""
+
+    def __init__(self, limit: int = 20_000) -> None:
+        self._half = max(limit // 2, 1)
+        self._head = bytearray()
+        self._tail = bytearray()
+        self._total = 0
+
+    def write(self, chunk: bytes) -> None:
+        """Take the next bytes."""
+        self._total += len(chunk)
+        room = self._half - len(self._head)
+        self._head += chunk[:room]
+        self._tail += chunk[room:][-self._half :]
+        del self._tail[: -self._half]
+
+    @property
+    def text(self) -> str:
+        """What was kept, as UTF-8, with a count of the bytes left out of the middle."""
+        dropped = self._total - len(self._head) - len(self._tail)
+        note = f"\n[... {dropped:,} bytes left out ...]\n".encode() if dropped else b""
+        return (self._head + note + self._tail).decode(errors="replace")
+
+
+@dataclass(frozen=True)
+class ProcessResult:
+    """How a child process ended. A negative `return_code` is the signal that ended it."""
+
+    pid: int
+    return_code: int
+    stdout: str
+    stderr: str
+    timed_out: bool
+
+
+class _Collector(asyncio.SubprocessProtocol):
+    def __init__(self, limit: int) -> None:
+        self.output = {1: BoundedOutput(limit), 2: BoundedOutput(limit)}
+        self.exited = asyncio.Event()
+        self.drained = asyncio.Event()
+
+    def pipe_data_received(self, fd: int, data: bytes) -> None:
+        self.output[fd].write(data)
+
+    def process_exited(self) -> None:
+        self.exited.set()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self.drained.set()
+
+
+async def run_process(
+    command: Sequence[str | os.PathLike[str]],
+    *,
+    env: Mapping[str, str],
+    timeout: float | None,
+    cwd: Path | None = None,
+    stdin: bytes | None = None,
+    output_limit: int = 20_000,
+    keep_background: bool = False,
+) -> ProcessResult:
+    """Run a program, with no shell and none of this process's standard streams.
+
+    A timeout or a cancellation ends the whole process tree.
+
+    Args:
+        command: The program and its arguments.
+        env: The child's whole environment; see `child_environment`.
+        timeout: Seconds to wait. Past them the result has `timed_out`, and the output so far.
+        cwd: The child's working directory.
+        stdin: What the child reads; nothing by default.
+        output_limit: The bytes to keep of each stream, half from each end.
+        keep_background: Leave alone what the program left running when it exited by itself.
+            The caller then owes an `end_process_tree(result.pid)`.
+
+    Returns:
+        An object with `pid`, `return_code`, `stdout`, `stderr` and `timed_out`.
+
+    Raises:
+        ToolError: If the program cannot be started.
+    """
+    try:
+        transport, child = await asyncio.get_running_loop().subprocess_exec(
+            lambda: _Collector(output_limit),
+            *(os.fspath(word) for word in command),
+            stdin=subprocess.DEVNULL if stdin is None else subprocess.PIPE,
+            cwd=cwd,
+            env=dict(env),
+            start_new_session=True,
+        )
+    except (OSError, ValueError) as error:
+        raise ToolError(f"Could not start {os.fspath(command[0])!r}: {error}") from None
+    pid = transport.get_pid()
+    finished = False
+    try:
+        if stdin is not None and isinstance(
+            pipe := transport.get_pipe_transport(0), asyncio.WriteTransport
+        ):
+            pipe.write(stdin)
+            pipe.close()
+        finished = await _happens(child.exited, timeout)
+    finally:
+        try:
+            if not finished:
+                end_process_tree(pid)
+                await _happens(child.exited, 5)
+            elif not keep_background and sys.platform != "win32":
+                with suppress(ProcessLookupError, PermissionError):
+                    os.killpg(pid, signal.SIGKILL)
+            await _happens(child.drained, _DRAIN_SECONDS)
+        finally:
+            transport.close()
+    code = transport.get_returncode()
+    stdout, stderr = (output.text for output in child.output.values())
+    return ProcessResult(pid, -9 if code is None else code, stdout, stderr, not finished)
+
+
+async def _happens(event: asyncio.Event, timeout: float | None) -> bool:
+    with suppress(TimeoutError):
+        async with asyncio.timeout(timeout):
+            await event.wait()
+    return event.is_set()
+
+
+def end_process_tree(pid: int) -> None:
+    """Kill a process that was started with `start_new_session=True`, and all that it started.
+
+    A daemon that has left both the session and its parent is out of reach.
+    """
+    if sys.platform == "win32":
+        subprocess.run(["taskkill", "/F", "/T", "/PID", str(pid)], capture_output=True, check=False)
+        return
+    # Stop each one first, so that none can fork or be orphaned between the look and the kill.
+    stopped: set[int] = set()
+    try:
+        while found := _family(pid) - stopped:
+            stopped |= found
+            _signal(found, signal.SIGSTOP)
+    finally:
+        _signal(stopped, signal.SIGKILL)
+
+
+def _signal(pids: set[int], number: int) -> None:
+    for pid in pids:
+        with suppress(ProcessLookupError, PermissionError):
+            os.kill(pid, number)
+
+
+def _family(leader: int) -> set[int]:
+    children = defaultdict(list)
+    family = []
+    for pid, parent, session in _processes():
+        children[parent].append(pid)
+        if leader in (pid, session):
+            family.append(pid)
+    for pid in family:
+        family.extend(children.pop(pid, ()))
+    return set(family)
+
+
+def _processes() -> Iterator[tuple[int, int, int]]:
+    """Each process's id, parent and session."""
+    if sys.platform == "linux":
+        for name in filter(str.isdigit, os.listdir("/proc")):
+            with suppress(OSError, IndexError):
+                fields = Path("/proc", name, "stat").read_bytes().rpartition(b")")[2].split()
+                yield int(name), int(fields[1]), int(fields[3])
+    else:
+        table = subprocess.check_output(["/bin/ps", "-A", "-o", "pid=", "-o", "ppid="], text=True)
+        for line in table.splitlines():
+            pid, parent = map(int, line.split())
+            with suppress(OSError):
+                yield pid, parent, os.getsid(pid)
