@@ -1,0 +1,1 @@
+"""What a tool is: `Tool`, `Arg` and the base classes."""

@@ -1,0 +1,130 @@
+"""A definition made ready to run."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import AsyncIterator, Callable, Mapping
+from types import MethodType
+from typing import Any
+
+from toolcrib.contracts.errors import ToolError
+from toolcrib.support.context import ToolContext
+from toolcrib.tools.definitions import OPTIONS
+from toolcrib.tools.state import as_saved, dump_attributes, load_attributes, state_names
+from toolcrib.tools.tool import Tool
+from toolcrib.validation.signatures import EMPTY
+
+
+class ToolInstance:
+    """A tool's function, with the object that it belongs to. This is for writing runners.
+
+    It does no validation, policy or masking: the toolbox does those around the runner.
+
+    Args:
+        tool: The definition.
+        settings: The validated arguments for the tool's class, if it has one.
+        share: The instance of another method of that class, whose object this one uses.
+    """
+
+    def __init__(
+        self,
+        tool: Tool,
+        settings: Mapping[str, Any] | None = None,
+        *,
+        share: ToolInstance | None = None,
+    ) -> None:
+        self.tool = tool
+        self._object: Any = tool.owner
+        if share is not None:
+            self._object = share._object
+        elif isinstance(tool.owner, type):
+            self._object = _construct(tool.owner, settings or {})
+        if share is None and tool.stateful and hasattr(self._object, "reset"):
+            state_names(self._object)  # Also gives state to an object that was never reset.
+
+    def invoke(self, arguments: Mapping[str, Any], context: ToolContext | None = None) -> Any:
+        """Call the function. If the tool is async, await what this returns."""
+        function = self._function()
+        signature = self.tool._signature
+        assert signature is not None
+        keywords = {**self._spread(arguments), **(self.tool._given["default_params"] or {})}
+        if not signature.hidden.isdisjoint(arguments):
+            taken = ", ".join(sorted(signature.hidden.intersection(arguments)))
+            raise ToolError(f"{self.tool.name} does not take {taken}.", "invalid_arguments")
+        keywords.update(dict.fromkeys(signature.context_names, context))
+        positional = [
+            keywords.pop(name, default)
+            for name, _, default in signature.positional_only
+            if name in keywords or default is not EMPTY
+        ]
+        value = function(*positional, **keywords)
+        if inspect.isgenerator(value):
+            return list(value)
+        return _collect(value) if inspect.isasyncgen(value) else value
+
+    def dump_state(self) -> Any:
+        """The state as JSON data, or None if the tool is stateless or not durable."""
+        if not self._durable:
+            return None
+        own = getattr(self._object, "dump_state", None)
+        return as_saved(own() if own else dump_attributes(self._object), self.tool.name)
+
+    def load_state(self, state: Any) -> None:
+        """Take back what `dump_state` gave."""
+        if state is not None and self._durable:
+            own = getattr(self._object, "load_state", None)
+            own(state) if own else load_attributes(self._object, state)
+
+    def close(self) -> Any:
+        """Call the object's `close`, or else its `aclose`. Await the answer unless it is None."""
+        closer = self._closer(("close", "aclose"), [self.tool])
+        outcome = closer() if closer else None
+        return outcome if inspect.isawaitable(outcome) else None
+
+    def _closer(self, preference: tuple[str, str], tools: list[Tool]) -> Callable[[], Any] | None:
+        # A tool that is called "close" is the model's to call.
+        offered = {getattr(tool.function, "__name__", None) for tool in tools}
+        for name in preference:
+            method: Callable[[], Any] | None = getattr(self._object, name, None)
+            if callable(method) and name not in offered and not hasattr(method, OPTIONS):
+                return method
+        return None
+
+    @property
+    def _durable(self) -> bool:
+        has_state = hasattr(self._object, "reset") or hasattr(self._object, "dump_state")
+        return self.tool.stateful and has_state and getattr(self._object, "durable", True)
+
+    def _function(self) -> Callable[..., Any]:
+        function = self.tool.function
+        if function is None:
+            raise ToolError(f"{self.tool.name} has no function to run.", "not_configured")
+        return MethodType(function, self._object) if isinstance(self.tool.owner, type) else function
+
+    def _direct(self) -> Callable[..., Any] | None:
+        """The function, if passing it the arguments as keywords is all that `invoke` would do."""
+        signature = self.tool._signature
+        if signature is None or signature.is_generator or self.tool.function_input:
+            return None
+        if signature.context_names or signature.positional_only or signature.hidden:
+            return None
+        return self._function()
+
+    def _spread(self, arguments: Mapping[str, Any]) -> Mapping[str, Any]:
+        model, signature = self.tool.function_input, self.tool._signature
+        if model is None or signature is None or len(signature.parameters) != 1:
+            return arguments
+        name, annotation, _ = signature.parameters[0]
+        takes_model = annotation is model or name not in model.model_fields
+        return {name: model.model_construct(**arguments)} if takes_model else arguments
+
+
+def _construct(cls: Any, settings: Mapping[str, Any]) -> Any:
+    create = getattr(cls, "create_instance", cls)
+    if settings and create is not cls and not inspect.signature(create).parameters:
+        create = cls
+    return create(**settings)
+
+
+async def _collect(items: AsyncIterator[Any]) -> list[Any]:
+    return [item async for item in items]

@@ -1,0 +1,31 @@
+"""Names that every provider accepts."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable
+from zlib import crc32
+
+_is_portable = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}").fullmatch
+
+
+def wire_names(names: Iterable[str], taken: Collection[str] = ()) -> dict[str, str]:
+    """Each name's portable form: distinct, and the same whatever the order of the names."""
+    plain = {name: name if _is_portable(name) else _simplified(name) for name in names}
+    uses = Counter(plain.values())
+    return {
+        name: wire
+        if wire not in taken and (wire == name or (uses[wire] == 1 and 0 < len(wire) <= 64))
+        else f"{wire[:55] or 'tool'}_{crc32(name.encode(errors='replace')):08x}"
+        for name, wire in plain.items()
+    }
+
+
+def _simplified(name: str) -> str:
+    text = re.sub(r"[^A-Za-z0-9_-]+", "_", name).strip("_")
+    return f"_{text}" if text and not text[0].isalpha() else text
+
+
+def name_from_class(cls: type) -> str:
+    """`HTTPStatusTool` is `http_status`."""
+    words = re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "_", cls.__name__)
+    return words.lower().removesuffix("_tool")

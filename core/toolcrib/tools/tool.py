@@ -1,0 +1,375 @@
+"""`Tool`: the one kind of definition that every way of writing a tool leads to."""
+
+from __future__ import annotations
+
+import inspect
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from toolcrib.contracts import DEFAULT_SOURCE
+from toolcrib.contracts.errors import ArgumentsError, DefinitionError
+from toolcrib.support.masking import Masker
+from toolcrib.tools.declarations import (
+    Arg,
+    FileSpec,
+    Source,
+    Volume,
+    args_from_schema,
+    schema_from_args,
+)
+from toolcrib.tools.names import name_from_class, wire_names
+from toolcrib.validation.docstrings import read_docstring
+from toolcrib.validation.schemas import Schema, copy_data
+from toolcrib.validation.signatures import (
+    Signature,
+    Unresolved,
+    named_layer,
+    remembered,
+    underlying,
+)
+
+if TYPE_CHECKING:
+    import builtins
+
+    from pydantic import BaseModel
+
+    from toolcrib.validation.arguments import Arguments
+    from toolcrib.validation.outputs import Output
+
+_DEFINE_ARGUMENTS = ("args", "parameters", "function_input")
+_DEFINE_OUTPUT = ("output_schema", "function_output")
+_BUILT = ("_signature", "_arguments", "_output")
+# Base classes from these packages do not describe the tools that are built on them.
+_NO_DOCS = ("builtins", "abc", "typing", "toolcrib", "pydantic")
+_SHAPE = frozenset({"function", "default_params", "owner", *_DEFINE_ARGUMENTS, *_DEFINE_OUTPUT})
+
+
+class Tool:
+    """An immutable definition of a tool. It holds no state, and builds its schema on first use.
+
+    Its arguments come from one of `args`, `parameters` and `function_input`, or else from the
+    signature of `function`.
+
+    Args:
+        name: By default, the function's.
+        description: What the model reads; by default, the function's docstring. `desc` is
+            another spelling.
+        function: Any callable, sync or async.
+        args: Declared arguments.
+        parameters: The arguments as a JSON Schema.
+        function_input: The arguments as a pydantic model. The function takes its fields, or
+            the model itself as its one parameter.
+        function_output: A pydantic model for the result. A bare value fills a one-field model.
+        output_schema: A JSON Schema for the result.
+        default_params: Keywords for the function that the model neither sees nor sets.
+        risk: 0 harmless; 1 side effects or exposure; 2 destructive, or arbitrary code.
+            Undeclared is 1, and 2 for a script.
+        read_only: It changes nothing, so it runs in `plan` mode, and beside other such calls.
+        timeout: Seconds to wait for it.
+        env: Environment variables that its child processes get, if they are set.
+        secrets: Variables that it needs, named in either case. Their values are masked.
+        requirements: Packages that it needs. Having any selects the `venv` runner.
+        runner: Where it runs. Declaring `inline` ties it to the calling process.
+        delegates: It only calls other tools of its toolbox, which are judged in its place.
+        examples: Valid arguments, each a dict, for documentation and checks.
+        type: `docker` selects the `container` runner; `python` changes nothing.
+        image: A container image. Having one selects the `container` runner.
+        content: A script, in place of a function.
+        with_volumes: What to mount in the container.
+        with_files: Files to place in the container.
+        source: The source that selectors know it by. A `Source` is kept as `origin` instead.
+        owner: The class that `function` is a method of, which each toolbox instantiates; or
+            the instance that it is bound to.
+        stateful: Whether the owner keeps state between calls.
+
+    Attributes:
+        declared_risk: The `risk` that was given, or None.
+    """
+
+    name: str
+    function: Callable[..., Any] | None
+    function_input: builtins.type[BaseModel] | None
+    function_output: builtins.type[BaseModel] | None
+    risk: int
+    declared_risk: int | None
+    read_only: bool
+    timeout: float | None
+    env: tuple[str, ...]
+    secrets: tuple[str, ...]
+    requirements: tuple[str, ...]
+    runner: str
+    delegates: bool
+    examples: tuple[Mapping[str, Any], ...]
+    type: str | None
+    image: str | None
+    content: str | None
+    with_volumes: tuple[Volume, ...]
+    with_files: tuple[FileSpec, ...]
+    source: str
+    origin: Source | None
+    owner: Any
+    stateful: bool
+    _given: dict[str, Any]
+    # What a class's instance may still set in `__init__`.
+    _open: frozenset[str] = frozenset()
+
+    def __init__(
+        self,
+        name: str | None = None,
+        description: str | None = None,
+        *,
+        desc: str | None = None,
+        function: Callable[..., Any] | None = None,
+        args: Sequence[Arg] | None = None,
+        parameters: Mapping[str, Any] | None = None,
+        function_input: Any = None,
+        function_output: Any = None,
+        output_schema: Mapping[str, Any] | None = None,
+        default_params: Mapping[str, Any] | None = None,
+        risk: int | None = None,
+        read_only: bool = False,
+        timeout: float | None = None,
+        env: Iterable[str] = (),
+        secrets: Iterable[str] = (),
+        requirements: Iterable[str] = (),
+        runner: str | None = None,
+        delegates: bool = False,
+        examples: Iterable[Mapping[str, Any]] = (),
+        type: str | None = None,
+        image: str | None = None,
+        content: str | None = None,
+        with_volumes: Iterable[Volume] = (),
+        with_files: Iterable[FileSpec] = (),
+        source: str | Source | None = None,
+        owner: Any = None,
+        stateful: bool = False,
+    ) -> None:
+        given = dict(locals())
+        del given["self"], given["desc"]
+        given["description"] = desc if description is None else description
+        if name is None and function is not None:
+            given["name"] = _name_of(function)
+        _check(given)
+        for field in ("env", "secrets", "requirements", "examples", "with_volumes", "with_files"):
+            given[field] = tuple(given[field])
+        if args is not None:
+            given["args"] = tuple(args)
+        fields = {**given, "_given": given, "declared_risk": risk}
+        for computed in ("description", "args", "parameters", "output_schema", "default_params"):
+            del fields[computed]
+        if risk is None:
+            fields["risk"] = 1 if content is None else 2
+        if runner is None:
+            isolated = "venv" if given["requirements"] else "inline"
+            fields["runner"] = "container" if image or type == "docker" else isolated
+        fields["origin"] = source if isinstance(source, Source) else None
+        fields["source"] = source if isinstance(source, str) else DEFAULT_SOURCE
+        if args is not None:
+            fields["_declared_schema"] = schema_from_args(given["args"])
+        else:
+            fields["_declared_schema"] = copy_data(None if parameters is None else dict(parameters))
+        self.__dict__.update(fields)
+
+    def replace(self, **changes: Any) -> Tool:
+        """A copy with some of the constructor's arguments changed."""
+        given = dict(self._given)
+        for alternatives in (_DEFINE_ARGUMENTS, _DEFINE_OUTPUT):
+            if not changes.keys().isdisjoint(alternatives):
+                given.update(dict.fromkeys(alternatives))
+        copy = object.__new__(type(self))
+        Tool.__init__(copy, **{**given, **changes})
+        copy.__dict__.update(origin=copy.origin or self.origin, _open=self._open - changes.keys())
+        if _SHAPE.isdisjoint(changes):
+            copy.__dict__.update({k: self.__dict__[k] for k in _BUILT if k in self.__dict__})
+        return copy
+
+    @cached_property
+    def description(self) -> str:
+        """What the model reads about the tool."""
+        if self._given["description"] is not None:
+            return str(self._given["description"])
+        return read_docstring(next(iter(self._docstrings()), None)).description
+
+    @property
+    def parameters(self) -> Schema:
+        """A copy of the arguments' JSON Schema."""
+        schema: Schema = copy_data(self._schema)
+        return schema
+
+    @property
+    def output_schema(self) -> Schema | None:
+        """A copy of the result's JSON Schema, if it declares one."""
+        schema: Schema | None = copy_data(self._output and self._output.schema)
+        return schema
+
+    @cached_property
+    def args(self) -> tuple[Arg, ...]:
+        """The arguments, as declared or as read from the schema."""
+        declared: tuple[Arg, ...] | None = self._given["args"]
+        return args_from_schema(self._schema) if declared is None else declared
+
+    def validate_inputs(self, inputs: Mapping[str, Any] | str) -> dict[str, Any]:
+        """Check and mend arguments as a call would, and fill in the defaults.
+
+        Raises:
+            ValueError: Naming each argument that is wrong.
+        """
+        arguments = self._arguments
+        try:
+            return arguments.validate(inputs)
+        except ArgumentsError as error:
+            raise ArgumentsError(f"Invalid arguments for {self.name}: {error}") from None
+
+    def to_dict(self) -> dict[str, Any]:
+        """The definition as an OpenAI function tool."""
+        masker = Masker(os.environ)
+        masker.watch(self.secrets, self.env)
+        function = {
+            "name": wire_names([self.name])[self.name],
+            "description": masker.text(self.description),
+            "parameters": masker.data(self._schema),
+        }
+        return {"type": "function", "function": function}
+
+    def __repr__(self) -> str:
+        return f"<Tool {self.source}:{self.name}>"
+
+    def __setattr__(self, name: str, value: object) -> NoReturn:
+        raise AttributeError(f"A Tool is immutable. Use tool.replace({name}=...).")
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {key: value for key, value in self.__dict__.items() if key not in _BUILT}
+
+    def _docstrings(self) -> list[str]:
+        """Where to look for descriptions, the best place for the tool's own first."""
+        if self.function is None:
+            return []
+        named = named_layer(self.function)
+        holders = [named, underlying(self.function)]
+        if getattr(named, "__name__", "") == "__call__" and self.owner is not None:
+            cls = self.owner if isinstance(self.owner, type) else self.owner.__class__
+            holders[:0] = [c for c in cls.__mro__ if c.__module__.split(".")[0] not in _NO_DOCS]
+        return [holder.__doc__ for holder in holders if isinstance(holder.__doc__, str)]
+
+    @property
+    def _schema(self) -> Schema:
+        declared: Schema | None = self.__dict__["_declared_schema"]
+        if declared is not None:
+            return declared
+        arguments = self._arguments
+        try:
+            return arguments.schema
+        except DefinitionError as error:
+            raise self._faulty(error) from None
+
+    @property
+    def _cache_key(self) -> tuple[object, ...]:
+        hidden = frozenset(self._given["default_params"] or ())
+        return (inspect.ismethod(self.function), isinstance(self.owner, type), hidden)
+
+    @cached_property
+    def _signature(self) -> Signature | None:
+        if (function := self.function) is None:
+            return None
+        key = self._cache_key
+        hidden = frozenset(self._given["default_params"] or ())
+        owner_class = self.owner if isinstance(self.owner, type) else None
+
+        def read() -> Signature:
+            scope = dict(getattr(function, "_toolcrib_scope", ()))
+            if self.owner is not None:
+                members = vars(owner_class or self.owner.__class__)
+                scope.update({k: v for k, v in members.items() if isinstance(v, type)})
+            return Signature(function, owner_class is not None, hidden, scope)
+
+        signature: Signature = remembered(function, key, read)
+        return signature
+
+    @cached_property
+    def _arguments(self) -> Arguments:
+        try:
+            return self._build_arguments()
+        except DefinitionError as error:
+            raise self._faulty(error) from None
+
+    def _build_arguments(self) -> Arguments:
+        declared = self.__dict__["_declared_schema"]
+        if self.function_input is not None:
+            from toolcrib.validation.typed import ModelArguments
+
+            return ModelArguments(self.function_input)
+        if declared is not None or (signature := self._signature) is None:
+            from toolcrib.validation.raw import SchemaArguments
+
+            return SchemaArguments(schema_from_args(()) if declared is None else declared)
+        from toolcrib.validation.typed import SignatureArguments
+
+        docstrings = tuple(self._docstrings())
+        key = (self._cache_key, docstrings)
+        arguments: Arguments = remembered(
+            self.function, key, lambda: SignatureArguments(signature, docstrings)
+        )
+        return arguments
+
+    @cached_property
+    def _output(self) -> Output | None:
+        from toolcrib.validation import outputs
+
+        try:
+            if self.function_output is not None:
+                return outputs.ModelOutput(self.function_output)
+            if self._given["output_schema"] is not None:
+                return outputs.SchemaOutput(copy_data(dict(self._given["output_schema"])))
+        except DefinitionError as error:
+            raise self._faulty(error) from None
+        signature = self._signature
+        if signature is None or signature.is_generator:
+            return None
+        if signature.returns is Any or isinstance(signature.returns, Unresolved):
+            return None
+        output: Output | None = remembered(
+            self.function, "output", lambda: outputs.annotated_output(signature.returns)
+        )
+        return output
+
+    def _faulty(self, error: DefinitionError) -> DefinitionError:
+        return DefinitionError(f"Tool {self.name!r} is defined wrongly: {error}")
+
+
+class FunctionTool(Tool):
+    """A `Tool` that is named and described by its function. Takes `Tool`'s keywords."""
+
+    def __init__(self, function: Callable[..., Any], **options: Any) -> None:
+        super().__init__(function=function, **options)
+
+
+def _name_of(function: Callable[..., Any]) -> str:
+    named = named_layer(function)
+    return getattr(named, "__name__", None) or name_from_class(type(named))
+
+
+def _check(given: dict[str, Any]) -> None:
+    name, function, timeout = given["name"], given["function"], given["timeout"]
+    if not isinstance(name, str) or not name.strip():
+        raise ValueError("A Tool needs a name, or a function to take one from.")
+    if function is not None and not callable(function):
+        fault = "function must be callable"
+    elif function is not None and given["content"] is not None:
+        fault = "give a function or content, not both"
+    elif sum(given[field] is not None for field in _DEFINE_ARGUMENTS) > 1:
+        fault = "give only one of args, parameters and function_input"
+    elif not isinstance(given["parameters"], Mapping | None):
+        fault = "parameters must be a JSON Schema, as a dict"
+    elif given["risk"] not in (None, 0, 1, 2):
+        fault = f"risk must be 0, 1 or 2, not {given['risk']!r}"
+    elif timeout is not None and not (isinstance(timeout, int | float) and 0 < timeout < 1e9):
+        fault = f"timeout must be a positive number of seconds, not {timeout!r}"
+    elif given["type"] not in (None, "python", "docker"):
+        fault = f"type must be 'python' or 'docker', not {given['type']!r}"
+    elif any(isinstance(given[field], str) for field in ("env", "secrets", "requirements")):
+        fault = "env, secrets and requirements are lists of names, not strings"
+    else:
+        return
+    raise ValueError(f"Tool {name!r}: {fault}.")

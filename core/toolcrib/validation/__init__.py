@@ -1,0 +1,1 @@
+"""Parameters to JSON Schema, and arguments to checked values."""

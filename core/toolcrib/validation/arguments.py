@@ -1,0 +1,73 @@
+"""The steps that every tool's arguments take, whatever defines them."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from typing import Any
+
+from toolcrib.contracts.errors import ArgumentsError, did_you_mean
+from toolcrib.validation.parsing import as_text, check_depth, parse
+from toolcrib.validation.schemas import Schema, all_properties, type_label
+
+_MOST_FAULTS = 8
+
+
+class Invalid(Exception):
+    """Faults in some data, each a phrase that leaves out the value: it may be a secret."""
+
+    def __init__(self, faults: Iterable[str]) -> None:
+        from itertools import islice
+
+        shown = list(islice(faults, _MOST_FAULTS + 1))
+        shown[_MOST_FAULTS:] = ["and more"] if len(shown) > _MOST_FAULTS else []
+        super().__init__("; ".join(shown))
+
+
+def located(path: Iterable[str | int], fault: str) -> str:
+    """A fault, led by where it is, as in `pets[0].name: ...`."""
+    where = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in path)
+    return f"{where.removeprefix('.')}: {fault}" if where else fault
+
+
+def unknown_argument(name: str, known: Iterable[str]) -> str:
+    hint = did_you_mean(name, known).strip()
+    return f"unknown argument {name!r}" + (f" (d{hint[1:]})" if hint else "")
+
+
+class Arguments(ABC):
+    """One tool's parameters: their schema, and the check of values against them."""
+
+    @property
+    @abstractmethod
+    def schema(self) -> Schema:
+        """The JSON Schema that the model is shown."""
+
+    @abstractmethod
+    def check(self, data: dict[str, Any]) -> dict[str, Any]:
+        """Return the values with defaults filled in, or raise `Invalid`."""
+
+    def validate(self, given: Any) -> dict[str, Any]:
+        """Parse and check arguments, and mend them only if that fails."""
+        try:
+            data = parse(as_text(given))
+            try:
+                return self.check(data)
+            except Invalid:
+                from toolcrib.validation.mending import mend
+
+                mended = mend(data, self.schema)
+            check_depth(mended)
+            return self.check(mended)
+        except Invalid as faults:
+            raise ArgumentsError(f"{faults}. {self.usage()}") from None
+
+    def usage(self) -> str:
+        """A sentence that lists the arguments."""
+        schema = self.schema
+        required = schema.get("required", ())
+        listed = [
+            f"{name} ({type_label(definition, schema)}{', required' if name in required else ''})"
+            for name, definition in all_properties(schema).items()
+        ]
+        return f"It takes: {', '.join(listed)}." if listed else "It names no arguments."

@@ -1,0 +1,91 @@
+"""Checking what a tool returns."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cached_property
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, PydanticUserError, TypeAdapter, ValidationError
+
+from toolcrib.contracts.errors import DefinitionError
+from toolcrib.support.jsondata import json_data
+from toolcrib.validation.arguments import Invalid
+from toolcrib.validation.schemas import Schema
+from toolcrib.validation.typed import faults_in, schema_of
+
+
+class Output:
+    """A declared output. `check` returns the validated value, or raises `ValueError`."""
+
+    check: Callable[[Any], Any]
+
+    @property
+    def schema(self) -> Schema | None:
+        return None
+
+
+class TypedOutput(Output):
+    """A return annotation."""
+
+    def __init__(self, adapter: TypeAdapter[Any]) -> None:
+        self._adapter = adapter
+        self.check = adapter.validator.validate_python
+
+    @cached_property
+    def schema(self) -> Schema | None:
+        with suppress(PydanticUserError):
+            return schema_of(self._adapter, "serialization")
+        return None
+
+
+class ModelOutput(TypedOutput):
+    """A `function_output` model. A bare value fills a model that has one field."""
+
+    def __init__(self, model: type[BaseModel]) -> None:
+        if not (isinstance(model, type) and issubclass(model, BaseModel)):
+            raise DefinitionError("function_output must be a pydantic model class.")
+        super().__init__(TypeAdapter(model))
+        keys = [field.alias or name for name, field in model.model_fields.items()]
+
+        def check(value: Any) -> Any:
+            whole = isinstance(value, model) or (isinstance(value, dict) and value.keys() & keys)
+            return model.model_validate({keys[0]: value} if len(keys) == 1 and not whole else value)
+
+        self.check = check
+
+
+class SchemaOutput(Output):
+    """An `output_schema`."""
+
+    def __init__(self, schema: Schema) -> None:
+        from toolcrib.validation.raw import SchemaCheck
+
+        self._schema = schema
+        compiled = SchemaCheck(schema)
+
+        def check(value: Any) -> Any:
+            if not compiled.accepts(data := json_data(value)):
+                raise ValueError(str(Invalid(compiled.faults(data))))
+            return value
+
+        self.check = check
+
+    @property
+    def schema(self) -> Schema:
+        return self._schema
+
+
+def annotated_output(annotation: Any) -> Output | None:
+    """The check for a return annotation; None if pydantic cannot check that type."""
+    for config in (None, ConfigDict(arbitrary_types_allowed=True)):
+        with suppress(PydanticUserError):
+            adapter: TypeAdapter[Any] = TypeAdapter(annotation, config=config)
+            return TypedOutput(adapter) if adapter.pydantic_complete else None
+    return None
+
+
+def explain(error: ValueError) -> str:
+    """Why a value was refused, without the value."""
+    return str(Invalid(faults_in(error)) if isinstance(error, ValidationError) else error)
