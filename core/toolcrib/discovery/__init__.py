@@ -1,0 +1,1 @@
+"""Entry points, the registry and the hook manager."""

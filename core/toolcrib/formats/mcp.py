@@ -1,0 +1,62 @@
+"""The Model Context Protocol: `tools/list` entries, and `tools/call` requests and results."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from toolcrib.formats.common import (
+    Answers,
+    Json,
+    ModelCall,
+    Turn,
+    described,
+    field,
+    not_this_format,
+)
+from toolcrib.formats.portable import portable
+from toolcrib.validation.schemas import allowed_types
+
+if TYPE_CHECKING:
+    from toolcrib.tools.tool import Tool
+
+
+def define(tools: Mapping[str, Tool], strict: bool) -> list[Json]:
+    definitions = []
+    for name, tool in tools.items():
+        # Hosts pass schemas on to providers, so they get the portable form too.
+        schema = portable(tool._schema)
+        if "$schema" in tool._schema:
+            schema = {"$schema": tool._schema["$schema"], **schema}
+        definition = {"name": name, **described(tool), "inputSchema": schema}
+        output = tool.output_schema
+        # Revision 2025-11-25 has structured content for objects only.
+        if output is not None and allowed_types(output, output) == {"object"}:
+            definition["outputSchema"] = {**output, "type": "object"}
+        hints = {"readOnlyHint": tool.read_only, "destructiveHint": tool.risk == 2}
+        definitions.append({**definition, "annotations": hints})
+    return definitions
+
+
+def read(response: Any) -> Turn:
+    calls = []
+    for request in response if isinstance(response, list) else [response]:
+        params = field(request, "params") or request
+        if field(params, "name") is None or field(request, "method") not in (None, "tools/call"):
+            raise not_this_format("mcp", "a tools/call request, or its params")
+        calls.append(
+            ModelCall(field(request, "id"), field(params, "name"), field(params, "arguments"))
+        )
+    return Turn(calls)
+
+
+def write(answers: Answers) -> list[Json]:
+    results = []
+    for _, result in answers:
+        images = [
+            {"type": "image", "data": i.base64, "mimeType": i.media_type} for i in result.images
+        ]
+        content = [{"type": "text", "text": result.text}, *images]
+        structured = {"structuredContent": result.data} if isinstance(result.data, dict) else {}
+        results.append({"content": content, **structured, "isError": not result.ok})
+    return results
