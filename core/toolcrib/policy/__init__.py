@@ -1,0 +1,1 @@
+"""Modes and rules: a built-in plugin on the public hooks."""

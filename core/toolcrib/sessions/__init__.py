@@ -1,0 +1,1 @@
+"""Saved state, the call journal and the SQLite store."""

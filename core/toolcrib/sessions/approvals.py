@@ -1,0 +1,112 @@
+"""Calls that wait for a decision, and the decisions."""
+
+from __future__ import annotations
+
+import time
+from typing import Any, NamedTuple
+
+from toolcrib.sessions.fingerprints import digest
+from toolcrib.sessions.journal import Items, Journal
+from toolcrib.sessions.records import Records
+
+MOST_WAITING = 1_000
+
+
+class Request(NamedTuple):
+    """What a decision is bound to, and which call asked for it."""
+
+    fingerprint: str
+    key: str | None
+    scope: str | None
+
+
+class Approvals:
+    """A decision has a key of its own, so making one never waits for the session's lock.
+
+    Hold that lock for `spend`, `hold` and `withdrawn`.
+    """
+
+    def __init__(self, records: Records, journal: Journal) -> None:
+        self._records = records
+        self._journal = journal
+
+    def waiting(self) -> list[Items]:
+        """The undecided calls, oldest first, each as `Call.to_dict` gave it."""
+        ids = [entry["id"] for entry in self._index() if self._decision(entry["id"]) is None]
+        return [call for call_id in ids if (call := self._records.get(f"pending/{call_id}"))]
+
+    def decide(self, call_id: str, approved: bool, reason: str) -> None:
+        if not isinstance(approved, bool):
+            raise ValueError(f"approved must be True or False, not {approved!r}.")
+        if self._records.get(f"pending/{call_id}") is not None:
+            self._records.put({f"decision/{call_id}": {"approved": approved, "reason": reason}})
+            return
+        spent = self._records.get(f"spent/{call_id}")
+        if spent is None:
+            waiting = ", ".join(call["id"] for call in self.waiting()) or "none"
+            raise ValueError(f"No call {call_id!r} is waiting for approval. Waiting: {waiting}.")
+        if spent["approved"] != approved:
+            was = "approved, and has run" if spent["approved"] else "refused, and the model told"
+            raise ValueError(f"Call {call_id} was already {was}.")
+
+    def spend(self, request: Request) -> tuple[str, Items] | None:
+        """Use up the decision on this call, if there is one. Gives its id and the decision."""
+        with self._records.editing:
+            index = self._index()
+            alike = [entry for entry in index if entry["fingerprint"] == request.fingerprint]
+            own = [entry for entry in alike if entry["key"] == _hashed(request.key)]
+            for entry in own or alike:
+                if (decision := self._decision(entry["id"])) is not None:
+                    items = self._without(index, [entry])
+                    self._journal.admit(items, f"spent/{entry['id']}", decision)
+                    self._records.put(items)
+                    return entry["id"], decision
+        return None
+
+    def hold(self, request: Request, call: Items) -> str:
+        """Make the call wait, unless it does already. Gives the id that it waits under."""
+        with self._records.editing:
+            index = self._index()
+            if own := self._own(index, request):
+                return str(own[0]["id"])
+            identity = {"key": _hashed(request.key), "scope": _hashed(request.scope)}
+            index.append({"id": call["id"], "fingerprint": request.fingerprint, **identity})
+            items = self._without(index, index[:-MOST_WAITING])
+            items[f"pending/{call['id']}"] = {**call, "since": time.time()}
+            self._records.put(items)
+        return str(call["id"])
+
+    def withdraw(self, request: Request) -> None:
+        """Drop a waiting call that a callback has answered."""
+        with self._records.editing:
+            index = self._index()
+            if own := self._own(index, request):
+                self._records.put(self._without(index, own))
+
+    def withdrawn(self, scope: str) -> Items:
+        """The items that drop what still waits in a scope that has ended."""
+        index = self._index()
+        left = [entry for entry in index if entry["scope"] == _hashed(scope)]
+        return self._without(index, left) if left else {}
+
+    def _index(self) -> list[Items]:
+        return self._records.get("pending") or []
+
+    def _decision(self, call_id: str) -> Any:
+        return self._records.get(f"decision/{call_id}")
+
+    @staticmethod
+    def _own(index: list[Items], request: Request) -> list[Items]:
+        identity = (request.fingerprint, _hashed(request.key))
+        return [entry for entry in index if (entry["fingerprint"], entry["key"]) == identity]
+
+    @staticmethod
+    def _without(index: list[Items], gone: list[Items]) -> Items:
+        items: Items = {"pending": [entry for entry in index if entry not in gone] or None}
+        for entry in gone:
+            items[f"pending/{entry['id']}"] = items[f"decision/{entry['id']}"] = None
+        return items
+
+
+def _hashed(name: str | None) -> str | None:
+    return name and digest(name)

@@ -1,0 +1,38 @@
+"""Digests that are the same in every process, and differ whenever the values do."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+from collections.abc import Mapping, Set
+from hashlib import sha256
+from typing import Any
+
+from toolcrib.support.jsondata import json_data
+
+
+def digest(*values: Any) -> str:
+    return sha256(_canonical(values).encode()).hexdigest()[:32]
+
+
+def _canonical(value: Any) -> str:
+    if value is None or type(value) in (str, int, float, bool):
+        return json.dumps(value)
+    if isinstance(value, list | tuple):
+        return f"[{','.join(map(_canonical, value))}]"
+    if isinstance(value, Mapping):
+        return f"{{{','.join(sorted(map(_canonical, value.items())))}}}"
+    if isinstance(value, Set):
+        return f"[{','.join(sorted(map(_canonical, value)))}]"
+    # Serialising would hide secrets and excluded fields, and so make different calls alike.
+    if hasattr(value, "get_secret_value"):
+        return _canonical(value.get_secret_value())
+    if hasattr(type(value), "model_fields"):
+        return _canonical([type(value).__name__, dict(value)])
+    if dataclasses.is_dataclass(value):
+        fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+        return _canonical([type(value).__name__, fields])
+    try:
+        return json.dumps(json_data(value))
+    except ValueError:  # A default that is not data, such as a sentinel.
+        return type(value).__name__
