@@ -1,0 +1,91 @@
+"""pytest's plugin model, for the tools that LLM agents call."""
+
+from typing import TYPE_CHECKING
+
+from toolcrib.support.lazy import lazy_exports
+
+if TYPE_CHECKING:
+    from toolcrib.cli.options import ToolboxOptions
+    from toolcrib.contracts.call import Ask, Call, Deny
+    from toolcrib.contracts.errors import ApprovalRequired, ToolError
+    from toolcrib.contracts.extensions import Runner, Store
+    from toolcrib.contracts.hookspecs import hookimpl
+    from toolcrib.contracts.problem import Problem
+    from toolcrib.contracts.result import Image, ToolResult
+    from toolcrib.decorators import function_tool, register_tool
+    from toolcrib.discovery.registry import ToolRegistry, tool_registry
+    from toolcrib.factory import ToolFactory
+    from toolcrib.sessions.stores import open_store
+    from toolcrib.support.context import ToolContext
+    from toolcrib.toolbox import Toolbox
+    from toolcrib.tools.classes import StatefulTool, StatelessTool
+    from toolcrib.tools.declarations import Arg, FileSpec, Source, Volume
+    from toolcrib.tools.instances import ToolInstance
+    from toolcrib.tools.tool import FunctionTool, Tool
+else:
+    __getattr__ = lazy_exports(
+        __name__,
+        {
+            "ApprovalRequired": "contracts.errors",
+            "Arg": "tools.declarations",
+            "Ask": "contracts.call",
+            "Call": "contracts.call",
+            "Deny": "contracts.call",
+            "FileSpec": "tools.declarations",
+            "FunctionTool": "tools.tool",
+            "Image": "contracts.result",
+            "Problem": "contracts.problem",
+            "Runner": "contracts.extensions",
+            "Source": "tools.declarations",
+            "StatefulTool": "tools.classes",
+            "StatelessTool": "tools.classes",
+            "Store": "contracts.extensions",
+            "Tool": "tools.tool",
+            "ToolContext": "support.context",
+            "ToolError": "contracts.errors",
+            "ToolFactory": "factory",
+            "ToolInstance": "tools.instances",
+            "ToolRegistry": "discovery.registry",
+            "ToolResult": "contracts.result",
+            "Toolbox": "toolbox",
+            "ToolboxOptions": "cli.options",
+            "Volume": "tools.declarations",
+            "function_tool": "decorators",
+            "hookimpl": "contracts.hookspecs",
+            "open_store": "sessions.stores",
+            "register_tool": "decorators",
+            "tool_registry": "discovery.registry",
+        },
+    )
+
+__all__ = [
+    "ApprovalRequired",
+    "Arg",
+    "Ask",
+    "Call",
+    "Deny",
+    "FileSpec",
+    "FunctionTool",
+    "Image",
+    "Problem",
+    "Runner",
+    "Source",
+    "StatefulTool",
+    "StatelessTool",
+    "Store",
+    "Tool",
+    "ToolContext",
+    "ToolError",
+    "ToolFactory",
+    "ToolInstance",
+    "ToolRegistry",
+    "ToolResult",
+    "Toolbox",
+    "ToolboxOptions",
+    "Volume",
+    "function_tool",
+    "hookimpl",
+    "open_store",
+    "register_tool",
+    "tool_registry",
+]

@@ -1,0 +1,74 @@
+"""`@function_tool` and `@register_tool`."""
+
+from __future__ import annotations
+
+import inspect
+import sys
+from collections.abc import Callable
+from typing import Any, TypeVar, overload
+
+from toolcrib.discovery.registry import tool_registry
+from toolcrib.factory import KINDS, checked_kind
+from toolcrib.tools.classes import BaseTool
+from toolcrib.tools.definitions import OPTIONS, function_definition, method_tool
+
+F = TypeVar("F", bound=Callable[..., Any])
+C = TypeVar("C", bound=type)
+
+
+@overload
+def function_tool(function: F, /, **options: Any) -> F: ...
+@overload
+def function_tool(**options: Any) -> Callable[[F], F]: ...
+def function_tool(function: F | None = None, /, **options: Any) -> F | Callable[[F], F]:
+    """Mark a function or a method as a tool, bare or with any of `Tool`'s keywords.
+
+    It returns the function itself. One at module level is also added to `tool_registry`.
+    """
+    frame = sys._getframe(1)
+
+    def mark(function: F) -> F:
+        if not callable(function) or inspect.isclass(function) or inspect.ismethod(function):
+            raise TypeError(
+                "@function_tool goes on a function's definition, and takes keywords only. For a "
+                "class, use @register_tool; for another callable, FunctionTool(function, ...)."
+            )
+        setattr(function, OPTIONS, options)
+        if frame.f_locals is not frame.f_globals:
+            # Quoted annotations may name classes that exist only in the enclosing function.
+            local_types = {k: v for k, v in frame.f_locals.items() if isinstance(v, type)}
+            function._toolcrib_scope = local_types  # type: ignore[attr-defined]
+        tool = function_definition(function)
+        if "." not in getattr(function, "__qualname__", "."):
+            tool_registry._add(tool)
+        return function
+
+    return mark if function is None else mark(function)
+
+
+def register_tool(name: str, tool_type: str | None = None) -> Callable[[C], C]:
+    """Add a `StatelessTool` or `StatefulTool` class to `tool_registry`, under a name.
+
+    Args:
+        name: The tool's name.
+        tool_type: `stateless` or `stateful`, if you want the base class checked.
+    """
+    if not isinstance(name, str):
+        raise TypeError('@register_tool needs a name, as in @register_tool("word_count").')
+    checked_kind(tool_type)
+
+    def register(cls: C) -> C:
+        if not (inspect.isclass(cls) and issubclass(cls, BaseTool)):
+            raise ValueError(f"To register {name!r}, subclass StatelessTool or StatefulTool.")
+        if not any("__call__" in vars(base) for base in cls.__mro__):
+            raise ValueError(f"{cls.__name__} needs a __call__ method.")
+        if missing := ", ".join(sorted(getattr(cls, "__abstractmethods__", ()))):
+            raise ValueError(f"{cls.__name__} needs to define: {missing}.")
+        cls.name = name
+        tool = method_tool(cls, "__call__").replace(name=name)
+        if tool_type not in (None, KINDS[tool.stateful]):
+            raise ValueError(f"{cls.__name__} is {KINDS[tool.stateful]}, not {tool_type}.")
+        tool_registry._add(tool)
+        return cls
+
+    return register

@@ -1,0 +1,153 @@
+"""From the selectors and objects that a toolbox is given, to definitions."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Iterable
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
+
+from toolcrib.contracts import DEFAULT_SOURCE
+from toolcrib.contracts.errors import DefinitionError, ToolError
+from toolcrib.discovery.adapting import definitions
+from toolcrib.discovery.catalogue import Catalogue
+from toolcrib.discovery.hooks import Hooks
+from toolcrib.discovery.listings import Listing, installed_tools
+from toolcrib.discovery.registry import tool_registry
+from toolcrib.discovery.selectors import Shelf, clash, is_glob, matches
+from toolcrib.execution.settings import Settings
+from toolcrib.execution.slots import Choice
+from toolcrib.tools.tool import Tool
+
+if TYPE_CHECKING:
+    from toolcrib.toolbox import Toolbox
+
+_log = logging.getLogger("toolcrib")
+
+
+def as_list(tools: Any) -> list[Any]:
+    """One tool or selector is as good as a list of them."""
+    is_many = isinstance(tools, Iterable) and not isinstance(tools, str)
+    # A pydantic model, as some frameworks' tools are, iterates over its fields.
+    return list(tools) if is_many and not hasattr(type(tools), "model_fields") else [tools]
+
+
+class Chooser:
+    """Works out one toolbox's tools.
+
+    Attributes:
+        unavailable: Names that cannot be called, with what to answer.
+    """
+
+    def __init__(
+        self, toolbox: Toolbox, installed: Catalogue, hooks: Hooks, settings: Settings
+    ) -> None:
+        self.unavailable: dict[str, ToolError] = {}
+        self._toolbox = toolbox
+        self._installed = installed
+        self._hooks = hooks
+        self._settings = settings
+        self._selectors: list[str] = []
+        self._given: list[Choice] = []
+        self._copies: set[str] = set()
+
+    def choose(self, items: list[Any]) -> list[Choice]:
+        """The tools in the order given, each once."""
+        self._selectors = [item for item in items if isinstance(item, str)]
+        adapted = [item if isinstance(item, str) else self._adapt(item) for item in items]
+        self._given = [choice for item in adapted if not isinstance(item, str) for choice in item]
+        chosen: dict[tuple[str, str], Choice] = {}
+        for item in adapted:
+            for choice in self._select(item) if isinstance(item, str) else item:
+                identity = (choice.tool.source, choice.tool.name)
+                chosen[identity] = _preferred(chosen.get(identity), choice)
+        return self._without_clashes(list(chosen.values()))
+
+    def known_names(self) -> set[str]:
+        """Every source and tool that a section of the settings could be meant for."""
+        names = {name for i in self.shelf.listings for name in (i.name, i.qualified, i.source)}
+        return names | self._installed.distributions.keys() | self._installed.disabled
+
+    def could_match(self, selector: str) -> bool:
+        return any(matches(selector, item.source, item.name) for item in self.shelf.listings)
+
+    @cached_property
+    def shelf(self) -> Shelf:
+        listings = tool_registry._listings(self._installed)
+        if self._selectors:
+            offers = self._hooks.relay.toolcrib_collect_tools(
+                toolbox=self._toolbox, selectors=tuple(self._selectors)
+            )
+            listings += [Listing.of(tool) for offer in offers for tool in offer]
+        plain = Shelf([*listings, *(Listing.of(choice.tool) for choice in self._given)])
+        sections = self._settings.sections
+        copies = [self._copy(n, s["use"], plain) for n, s in sections.items() if "use" in s]
+        self._copies = {copy.name for copy in copies}
+        return Shelf([*(i for i in listings if i.name not in self._copies), *copies])
+
+    def _copy(self, name: str, selector: Any, shelf: Shelf) -> Listing:
+        found = shelf.select(selector) if isinstance(selector, str) else []
+        if len(found) != 1:
+            raise ValueError(f"Under {name!r}, 'use' must name exactly one tool.")
+        original = found[0]
+        return Listing(original.source, name, original.stateful, partial(_renamed, original, name))
+
+    def _adapt(self, item: Any) -> list[Choice]:
+        if isinstance(choice := getattr(item, "_toolcrib_choice", None), Choice):
+            return [choice]
+        claim = installed_tools(self._installed).claim
+        return [Choice(claim(tool)) for tool in definitions(item, self._hooks)]
+
+    def _select(self, selector: str) -> Iterable[Choice]:
+        try:
+            listings = self.shelf.select(selector)
+        except ValueError as error:
+            # A broken hook plugin may be the one that would have offered the tool.
+            raise ValueError(" ".join([str(error), *self._hooks.broken])) from None
+        for listing in listings:
+            try:
+                tool = listing.load()
+            except DefinitionError as error:
+                if not is_glob(selector):
+                    raise
+                _log.warning("%s", error)
+                self.unavailable[listing.name] = self.unavailable[listing.qualified] = error
+                self._settings.offer([listing.source], self._settings.merged(listing.source))
+            else:
+                yield Choice(tool, by_selector=True, apart=listing.name in self._copies)
+
+    def _without_clashes(self, choices: list[Choice]) -> list[Choice]:
+        sources: dict[str, list[str]] = {}
+        for choice in choices:
+            sources.setdefault(choice.tool.name, []).append(choice.tool.source)
+        kept = []
+        for choice in choices:
+            tool, owners = choice.tool, sources[choice.tool.name]
+            if len(owners) == 1 or tool.source == DEFAULT_SOURCE:
+                kept.append(choice)
+            elif DEFAULT_SOURCE not in owners:
+                self.unavailable[tool.name] = ToolError(clash(tool.name, owners), "unknown_tool")
+                kept.append(choice._replace(tool=tool.replace(name=f"{tool.source}:{tool.name}")))
+        return kept
+
+
+def _renamed(listing: Listing, name: str) -> Tool:
+    return listing.load().replace(name=name)
+
+
+def _preferred(earlier: Choice | None, later: Choice) -> Choice:
+    """An object that was handed over outranks a selector's tool of the same name."""
+    if earlier is None or (earlier.by_selector and not later.by_selector):
+        return later
+    first, second = earlier.tool, later.tool
+    same = first is second or (first.function is not None and first.function == second.function)
+    if later.by_selector or (same and earlier.settings == later.settings):
+        return earlier
+    raise duplicate(first.name)
+
+
+def duplicate(name: str) -> ValueError:
+    return ValueError(
+        f"Two different tools are called {name!r}. Rename one, with Tool(name=..., function=...) "
+        "or with a 'use' setting."
+    )

@@ -1,0 +1,160 @@
+"""The two ways to wait, which let sync and async calls share one path.
+
+The path is a coroutine. Under `BLOCKING` nothing in it ever suspends, so `drive` runs it to
+its end with no event loop. Under `AWAITING` it is an ordinary coroutine.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any, TypeVar
+
+if TYPE_CHECKING:
+    from concurrent.futures import Future
+
+T = TypeVar("T")
+Step = Coroutine[Any, Any, T]
+
+# How long an interrupted async tool gets to clean up.
+_GRACE_SECONDS = 10
+
+
+class TimedOut(Exception):
+    """The toolbox's own timeout, as opposed to a `TimeoutError` that a tool raised."""
+
+
+def drive(step: Step[T]) -> T:
+    try:
+        step.send(None)
+    except StopIteration as stop:
+        return stop.value  # type: ignore[no-any-return]
+    raise AssertionError("a blocking call suspended")
+
+
+def start_thread(function: Callable[[], T]) -> Future[T]:
+    from toolcrib.execution.workers import in_thread
+
+    return in_thread(function)
+
+
+class Waiter(ABC):
+    @abstractmethod
+    async def wait(self, future: Future[Any], timeout: float | None = None) -> bool:
+        """Wait for a future, and say whether it is done. Giving up leaves it running."""
+
+    @abstractmethod
+    async def block(self, function: Callable[[], T], undo: Callable[[], None] | None = None) -> T:
+        """Run a blocking function.
+
+        If the caller is cancelled meanwhile, the function is seen to its end; or, given an
+        `undo`, it is left to end by itself and is then undone.
+        """
+
+    @abstractmethod
+    async def run(self, start: Callable[[], Awaitable[T]], timeout: float | None = None) -> T:
+        """Run a coroutine, and cancel it at the timeout."""
+
+    @abstractmethod
+    async def gather(self, starts: Sequence[Callable[[], Step[T]]]) -> list[T]:
+        """Run steps of the path side by side."""
+
+
+class _Blocking(Waiter):
+    async def wait(self, future: Future[Any], timeout: float | None = None) -> bool:
+        with suppress(TimeoutError):
+            future.exception(timeout)
+        return future.done()
+
+    async def block(self, function: Callable[[], T], undo: Callable[[], None] | None = None) -> T:
+        return function()
+
+    async def run(self, start: Callable[[], Awaitable[T]], timeout: float | None = None) -> T:
+        from toolcrib.execution.workers import on_loop
+
+        future, cancel = on_loop(lambda: _limited(start, timeout))
+        try:
+            future.exception()
+        except BaseException:  # Ctrl-C: let the tool end its child processes.
+            cancel()
+            await self.wait(future, _GRACE_SECONDS)
+            raise
+        return future.result()
+
+    async def gather(self, starts: Sequence[Callable[[], Step[T]]]) -> list[T]:
+        from functools import partial
+
+        def complete(start: Callable[[], Step[T]]) -> T:
+            return drive(start())
+
+        futures = [start_thread(partial(complete, start)) for start in starts]
+        for future in futures:
+            future.exception()
+        return [future.result() for future in futures]
+
+
+class _Awaiting(Waiter):
+    async def wait(self, future: Future[Any], timeout: float | None = None) -> bool:
+        import asyncio
+
+        loop = asyncio.get_running_loop()
+        woken = loop.create_future()
+
+        def wake() -> None:
+            if not woken.done():
+                woken.set_result(None)
+
+        def wake_from_thread(_: object) -> None:
+            with suppress(RuntimeError):  # The loop has closed since.
+                loop.call_soon_threadsafe(wake)
+
+        future.add_done_callback(wake_from_thread)
+        alarm = None if timeout is None else loop.call_later(timeout, wake)
+        try:
+            await woken
+        finally:
+            if alarm is not None:
+                alarm.cancel()
+        return future.done()
+
+    async def block(self, function: Callable[[], T], undo: Callable[[], None] | None = None) -> T:
+        future = start_thread(function)
+        try:
+            await self.wait(future)
+        except BaseException:
+            if undo is None:
+                future.exception()
+            else:
+                future.add_done_callback(lambda done: done.exception() or undo())
+            raise
+        return future.result()
+
+    async def run(self, start: Callable[[], Awaitable[T]], timeout: float | None = None) -> T:
+        return await _limited(start, timeout)
+
+    async def gather(self, starts: Sequence[Callable[[], Step[T]]]) -> list[T]:
+        import asyncio
+
+        async with asyncio.TaskGroup() as group:
+            tasks = [group.create_task(start()) for start in starts]
+        return [task.result() for task in tasks]
+
+
+async def _limited(start: Callable[[], Awaitable[T]], timeout: float | None) -> T:
+    if timeout is None:
+        return await start()
+    import asyncio
+
+    limit = asyncio.timeout(timeout)
+    try:
+        async with limit:
+            return await start()
+    except TimeoutError:
+        if limit.expired():
+            raise TimedOut from None
+        raise
+
+
+BLOCKING: Waiter = _Blocking()
+AWAITING: Waiter = _Awaiting()
