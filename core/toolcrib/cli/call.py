@@ -1,0 +1,74 @@
+"""`toolcrib call`."""
+
+from __future__ import annotations
+
+import sys
+from contextlib import redirect_stdout
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from toolcrib.cli.options import ToolboxOptions, complete_tools
+from toolcrib.cli.show import the_tool
+from toolcrib.discovery.registry import tool_registry
+
+if TYPE_CHECKING:
+    from toolcrib.tools.tool import Tool
+
+
+def _complete_arguments(context: click.Context, _: click.Parameter, start: str) -> list[str]:
+    try:
+        tool = tool_registry.get(context.params["name"])
+        return [f"{arg.name}=" for arg in (tool.args if tool else ()) if arg.name.startswith(start)]
+    except ValueError:
+        return []
+
+
+@click.command("call")
+@click.argument("name", shell_complete=complete_tools)
+@click.argument("pairs", nargs=-1, metavar="[KEY=VALUE]...", shell_complete=_complete_arguments)
+@click.option("--args", "as_text", metavar="JSON", help="The arguments; - reads standard input.")
+@click.option("--key", help="With --session, run at most once under this key.")
+@ToolboxOptions.add_to
+def command(
+    name: str, pairs: tuple[str, ...], as_text: str | None, key: str | None, options: ToolboxOptions
+) -> None:
+    """Call a tool. Each value is read as its argument's type, and a list may repeat its key.
+
+    \b
+    Examples:
+      toolcrib call search_term term=TODO max_results=5 --root .
+      toolcrib call word_count --args '{"text": "to be or not to be"}' --json
+    """
+    if key is not None and options.session is None:
+        raise ValueError("--key needs --session, where the key is kept.")
+    if as_text == "-":
+        as_text = sys.stdin.buffer.read().decode("utf-8-sig")
+    # What a tool prints is not its result.
+    with redirect_stdout(sys.stderr), options.open([name]) as toolbox:
+        tool = the_tool(toolbox, name)
+        arguments = _arguments(tool, pairs, as_text) if pairs else as_text
+        result = toolbox.call(tool.name, arguments, key=key, progress=options.progress)
+    options.report(result)
+
+
+def _arguments(tool: Tool, pairs: tuple[str, ...], as_text: str | None) -> dict[str, Any]:
+    from toolcrib.validation.parsing import parse
+
+    arguments = parse(as_text or "")
+    lists = {arg.name for arg in tool.args if arg.type == "array"}
+    for pair in pairs:
+        name, equals, value = pair.partition("=")
+        if not equals or not name:
+            raise ValueError(f"Give each argument as KEY=VALUE. See `toolcrib show {tool.name}`.")
+        if (
+            name in lists
+            and not value.startswith("[")
+            and isinstance(arguments.get(name, []), list)
+        ):
+            arguments.setdefault(name, []).append(value)
+        elif name in arguments:
+            raise ValueError(f"The argument {name!r} is given twice.")
+        else:
+            arguments[name] = value
+    return arguments

@@ -1,0 +1,161 @@
+"""The options that every command with a toolbox shares."""
+
+from __future__ import annotations
+
+import functools
+import json
+import shlex
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from toolcrib.cli.prompt import approve_at_terminal, has_terminal
+from toolcrib.cli.terminal import clear_progress, echo_json, echo_progress, echo_text
+from toolcrib.contracts.result import ToolResult
+from toolcrib.discovery.registry import tool_registry
+from toolcrib.policy.rules import MODES
+
+if TYPE_CHECKING:
+    from toolcrib.toolbox import Toolbox
+
+_OPTIONS = (
+    click.option("--json", "as_json", is_flag=True, help="Write the result as JSON."),
+    click.option("--root", type=click.Path(file_okay=False), help="Confine paths to this folder."),
+    click.option(
+        "--set",
+        "settings",
+        multiple=True,
+        metavar="[SECTION.]KEY=VALUE",
+        help="A setting, for a source or a tool, or else for every tool that takes it.",
+    ),
+    click.option("--mode", type=click.Choice(MODES), help="What runs without approval."),
+    click.option("--session", metavar="NAME", help="Save state and approvals under this name."),
+    click.option(
+        "--config",
+        type=click.Path(dir_okay=False),
+        envvar="TOOLCRIB_CONFIG",
+        show_envvar=True,
+        help="A TOML file of tools, settings and rules.",
+    ),
+)
+
+
+@dataclass(frozen=True)
+class ToolboxOptions:
+    """`--json`, `--root`, `--set`, `--mode`, `--session` and `--config`, for a plugin's command.
+
+    In any command, a `ValueError` becomes one line and exit status 2, and a `ToolError` one
+    line and status 1.
+    """
+
+    json: bool = False
+    root: str | None = None
+    settings: Mapping[str, Mapping[str, Any]] = field(default_factory=dict, repr=False)
+    mode: str | None = None
+    session: str | None = None
+    config: str | None = None
+
+    @classmethod
+    def add_to(cls, command: Callable[..., Any]) -> Callable[..., Any]:
+        """A decorator that adds the options, and passes them on as the argument `options`."""
+
+        @functools.wraps(command)
+        def with_options(
+            *args: Any,
+            as_json: bool,
+            root: str | None,
+            settings: Sequence[str],
+            mode: str | None,
+            session: str | None,
+            config: str | None,
+            **kwargs: Any,
+        ) -> Any:
+            options = cls(as_json, root, _parse_settings(settings), mode, session, config)
+            return command(*args, options=options, **kwargs)
+
+        for option in reversed(_OPTIONS):
+            option(with_options)
+        return with_options
+
+    def open(self, tools: Iterable[Any] = (), **defaults: Any) -> Toolbox:
+        """Make the toolbox. At a terminal, it asks there for approval.
+
+        Args:
+            tools: What to show; by default, the config's tools.
+            **defaults: `Toolbox` keywords, for whatever the options and the config leave unset.
+        """
+        from toolcrib.execution.config import toolbox_arguments
+        from toolcrib.toolbox import Toolbox
+
+        chosen = list(tools)
+        given = {"root": self.root, "mode": self.mode, "session": self.session}
+        arguments: dict[str, Any] = {key: v for key, v in given.items() if v is not None}
+        arguments["settings"] = dict(defaults.pop("settings", None) or {})
+        for name, section in self.settings.items():
+            arguments["settings"][name] = {**arguments["settings"].get(name, {}), **section}
+        if self.config is not None:
+            arguments = toolbox_arguments(self.config, arguments)
+        configured = arguments.pop("tools", [])
+        if not chosen and not configured:
+            raise ValueError("Name some tools, such as 'files:*', or give a --config that does.")
+        defaults.setdefault("approve", approve_at_terminal if has_terminal() else None)
+        # The config's settings and rules are checked against its own tools, so those load too.
+        toolbox = Toolbox([*chosen, *configured], **{**defaults, **arguments})
+        if not chosen or not configured or not all(isinstance(tool, str) for tool in chosen):
+            return toolbox
+        view = toolbox.derive(show=chosen)
+        view.on_close(toolbox.close)
+        return view
+
+    def progress(self, done: float, total: float | None, message: str) -> None:
+        """Pass this as `progress=`, for a bar on standard error when that is a terminal."""
+        echo_progress(done, total, message)
+
+    def report(self, result: ToolResult) -> None:
+        """Write a result as `toolcrib call` does, and exit with status 1 if it is a failure."""
+        clear_progress()
+        if self.json:
+            echo_json(result.to_dict())
+        elif result.ok and isinstance(result.data, str):
+            echo_text(result.data)
+        elif result.ok:
+            echo_json(result.data)
+        if result.error is not None:
+            if not self.json:
+                echo_text(result.text, err=True)
+            if result.error.kind == "approval_required":
+                click.echo(self._how_to_approve([result.call_id]), err=True)
+            raise click.exceptions.Exit(1)
+
+    def _how_to_approve(self, call_ids: Sequence[str]) -> str:
+        if self.session is None:
+            return (
+                "There is no terminal to ask at. Add --session NAME to approve it from elsewhere."
+            )
+        config = ["--config", self.config] if self.config else []
+        command = shlex.join(["toolcrib", "sessions", "approve", self.session, *call_ids, *config])
+        return f"Run `{command}`, then repeat this command."
+
+
+def _parse_settings(assignments: Iterable[str]) -> dict[str, dict[str, Any]]:
+    settings: dict[str, dict[str, Any]] = {}
+    for assignment in assignments:
+        name, equals, text = assignment.partition("=")
+        section, _, key = name.rpartition(".")
+        if not equals or not key:
+            raise ValueError("--set takes [SECTION.]KEY=VALUE, as in --set files.exclude=.env")
+        try:
+            value = json.loads(text) if text.startswith(("[", "{")) else text
+        except ValueError:
+            value = text  # A glob, perhaps.
+        settings.setdefault(section or "*", {})[key] = value
+    return settings
+
+
+def complete_tools(_context: click.Context, _parameter: click.Parameter, start: str) -> list[str]:
+    """Shell completion for names and selectors. It imports no plugin."""
+    listings = tool_registry._shelf().listings
+    words = {word for item in listings for word in (item.name, f"{item.source}:*")}
+    return sorted(word for word in words if word.startswith(start))

@@ -1,0 +1,32 @@
+"""`toolcrib schema`."""
+
+import click
+
+from toolcrib.cli.options import ToolboxOptions, complete_tools
+from toolcrib.cli.terminal import echo_json
+from toolcrib.formats import FORMATS
+
+format_option = click.option(
+    "--format",
+    type=click.Choice(FORMATS),
+    default="openai",
+    show_default=True,
+    help="The provider's wire format.",
+)
+
+
+@click.command("schema")
+@click.argument("selectors", nargs=-1, shell_complete=complete_tools)
+@format_option
+@click.option("--strict", is_flag=True, help="Use the provider's strict mode where it fits.")
+@ToolboxOptions.add_to
+def command(selectors: tuple[str, ...], format: str, strict: bool, options: ToolboxOptions) -> None:
+    """Print the value for a provider's `tools` parameter.
+
+    \b
+    Examples:
+      toolcrib schema 'files:*' --format anthropic
+      toolcrib schema read_file search_term --format openai --strict
+    """
+    with options.open(selectors) as toolbox:
+        echo_json(toolbox.schemas(format, strict))

@@ -1,0 +1,64 @@
+"""Writing to a terminal, where text from a model or a file must stay text."""
+
+from __future__ import annotations
+
+import json
+import shutil
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import click
+
+
+def printable(text: str, keep: str = "") -> str:
+    """The text with control and invisible characters spelled out, but for those in `keep`."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() or c in keep else ascii(c)[1:-1] for c in text)
+
+
+def echo_text(text: str, err: bool = False) -> None:
+    """Write text as it is to a pipe, and with control characters escaped to a terminal."""
+    on_terminal = (sys.stderr if err else sys.stdout).isatty()
+    shown = printable(text.replace("\r\n", "\n"), "\n\t") if on_terminal else text
+    click.echo(shown, err=err, nl=not shown.endswith("\n"), color=True)
+
+
+def echo_json(data: Any) -> None:
+    """Write JSON. Bytes, which only Bedrock's images are, go as base64."""
+    from base64 import b64encode
+
+    text = json.dumps(data, indent=2, ensure_ascii=False, default=lambda b: b64encode(b).decode())
+    if not text.replace("\n", "").isprintable():
+        text = "".join(c if c.isprintable() or c == "\n" else json.dumps(c)[1:-1] for c in text)
+    click.echo(text)
+
+
+def echo_table(headings: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+    """Write aligned columns. On a terminal, the last one wraps to fit."""
+    from textwrap import wrap
+
+    cells = [[printable(" ".join(str(cell).split())) for cell in row] for row in (headings, *rows)]
+    widths = [max(len(row[column]) for row in cells) for column in range(len(headings) - 1)]
+    indent = sum(widths) + 2 * len(widths)
+    room = max(shutil.get_terminal_size().columns - indent, 20)
+    for number, row in enumerate(cells):
+        last = f"\n{' ' * indent}".join(wrap(row[-1], room)) if sys.stdout.isatty() else row[-1]
+        line = "  ".join([*map(str.ljust, row, widths), last]).rstrip()
+        click.secho(line, bold=number == 0)
+
+
+def echo_progress(done: float, total: float | None, message: str) -> None:
+    """Redraw a bar on standard error, if that is a terminal."""
+    if not sys.stderr.isatty():
+        return
+    share = min(max(done / total, 0), 1) if total else None
+    bar = f"{done:g}" if share is None else f"[{'#' * round(20 * share):<20}] {share:4.0%}"
+    line = f"{bar} {printable(message)}"[: shutil.get_terminal_size().columns - 1]
+    click.echo(f"\r\x1b[K{line}\r", err=True, nl=False)
+
+
+def clear_progress() -> None:
+    if sys.stderr.isatty():
+        click.echo("\r\x1b[K", err=True, nl=False)

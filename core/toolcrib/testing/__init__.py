@@ -1,0 +1,13 @@
+"""For testing tools, plugins, stores and agents. The `crib` fixture needs no import."""
+
+from typing import TYPE_CHECKING
+
+from toolcrib.support.lazy import lazy_exports
+
+if TYPE_CHECKING:
+    from toolcrib.testing.crib import Crib
+    from toolcrib.testing.stores import StoreContract
+else:
+    __getattr__ = lazy_exports(__name__, {"Crib": "crib", "StoreContract": "stores"})
+
+__all__ = ["Crib", "StoreContract"]
