@@ -1,0 +1,33 @@
+# Each target does its own set-up. It needs only Python 3.11 or later, and make.
+PYTHON ?= python3
+UV := $(shell command -v uv 2>/dev/null || echo $(CURDIR)/.uv/bin/uv)
+BIN := $(CURDIR)/.venv/bin
+export PATH := $(BIN):$(dir $(UV)):$(PATH)
+
+.PHONY: setup test test-slow lint demo bench
+
+$(CURDIR)/.uv/bin/uv:
+	$(PYTHON) -m venv .uv
+	.uv/bin/pip install --quiet --disable-pip-version-check uv
+
+setup: $(UV)
+	$(UV) sync --quiet --all-packages --all-extras
+
+test: setup
+	$(BIN)/pytest -q -n auto --dist loadfile -m "not slow"
+
+test-slow: setup
+	$(BIN)/pytest -q -m slow
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy core plugins/*/toolcrib_*
+	$(BIN)/lint-imports
+
+demo: setup
+	$(BIN)/python docs/examples/demo.py
+
+# ONLY="calls startup" runs just those files of tests/benchmarks.
+bench: setup
+	$(BIN)/python -m tests.benchmarks $(ONLY)

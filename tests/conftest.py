@@ -1,0 +1,33 @@
+import os
+
+import pytest
+
+from tests.outside import ABSENT
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _private_home(tmp_path_factory):
+    """No test reads or writes the developer's own sessions or config."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TOOLCRIB_HOME", str(tmp_path_factory.mktemp("home")))
+        patch.delenv("TOOLCRIB_CONFIG", raising=False)
+        patch.delenv("TOOLCRIB_DISABLE", raising=False)
+        yield
+
+
+def _fail_if_skipped(report):
+    if not (report.skipped and os.environ.get("TOOLCRIB_TEST_NO_SKIPS")):
+        return report
+    if not hasattr(report, "wasxfail") and ABSENT not in (reason := report.longrepr[2]):
+        report.outcome, report.longrepr = "failed", f"This test may not skip here. {reason}"
+    return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    return _fail_if_skipped((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return _fail_if_skipped((yield))
