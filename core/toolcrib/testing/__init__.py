@@ -6,8 +6,11 @@ from toolcrib.support.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from toolcrib.testing.crib import Crib
+    from toolcrib.testing.responses import scripted_response
     from toolcrib.testing.stores import StoreContract
 else:
-    __getattr__ = lazy_exports(__name__, {"Crib": "crib", "StoreContract": "stores"})
+    __getattr__ = lazy_exports(
+        __name__, {"Crib": "crib", "StoreContract": "stores", "scripted_response": "responses"}
+    )
 
-__all__ = ["Crib", "StoreContract"]
+__all__ = ["Crib", "StoreContract", "scripted_response"]
