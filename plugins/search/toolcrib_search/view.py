@@ -1,0 +1,106 @@
+"""`searchable`: a view that shows two tools in place of a catalogue."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Annotated, Any
+
+from pydantic import Field
+
+from toolcrib import Tool, Toolbox, ToolContext, ToolError
+
+if TYPE_CHECKING:
+    from toolcrib_search.index import ToolIndex
+
+
+def searchable(box: Toolbox, *, pinned: str | Iterable[str] = ()) -> Toolbox:
+    """A view that shows a model only `search_tools`, `call_tool` and the pinned tools.
+
+    It shares the toolbox's state and policy. Closing it leaves the toolbox open.
+
+    Args:
+        box: The catalogue. What it hides, the view cannot find or call.
+        pinned: Selectors for tools to show directly as well.
+
+    Raises:
+        ValueError: If a pinned selector matches nothing, or one of the two names is taken.
+    """
+    for name in ("search_tools", "call_tool"):
+        if name in box:
+            raise ValueError(
+                f"This toolbox already has a tool called {name!r}. If it is not searchable "
+                "already, give that tool another name with a 'use' setting."
+            )
+    catalogue, tools = _Catalogue(box), box.tools.values()
+    search = Tool(
+        function=catalogue.search_tools, source="search", runner="inline", risk=0, read_only=True
+    )
+    # Policy judges the inner call. These two tell a host, such as an MCP client, the worst case.
+    call = Tool(
+        function=catalogue.call_tool,
+        source="search",
+        runner="inline",
+        delegates=True,
+        risk=max((tool.risk for tool in tools), default=0),
+        read_only=all(tool.read_only for tool in tools),
+    )
+    return box.derive(add=[search, call], show=pinned)
+
+
+class _Catalogue:
+    def __init__(self, box: Toolbox) -> None:
+        self._box = box
+        self._building = threading.Lock()
+        self._offered: Mapping[str, Tool] | None = None
+        self._built: tuple[ToolIndex, dict[str, str]]
+
+    def search_tools(
+        self,
+        context: ToolContext,
+        query: Annotated[str, Field(min_length=1, max_length=2_000)],
+        limit: Annotated[int, Field(ge=1, le=20)] = 5,
+    ) -> list[dict[str, Any]] | str:
+        """Find tools for a task. There are more than you can see, so search before giving up.
+
+        Gives each tool's name, description and parameters, best first. Run one with call_tool.
+
+        Args:
+            query: What the tool should do, in a few words. Search for one thing at a time.
+            limit: The most tools to list.
+        """
+        index, wire_names = self._index(context.toolbox.offered)
+        return [
+            {"name": wire_names[t.name], "description": t.description, "parameters": t.parameters}
+            for t in index.search(query, limit)
+        ] or "No tool matches. Try other words for the same task."
+
+    async def call_tool(
+        self, context: ToolContext, name: str, arguments: dict[str, Any] | None = None
+    ) -> Any:
+        """Run a tool that search_tools found.
+
+        Args:
+            name: The tool's name, as search_tools gave it.
+            arguments: An object that fits the tool's parameters.
+        """
+        if name not in self._box:
+            fault = f"No tool is called {name[:200]!r}. Use a name that search_tools gave."
+            raise ToolError(fault, "unknown_tool")
+        # A delegating tool runs again after a crash. The key keeps the inner call from doing so.
+        result = await context.toolbox.acall(name, arguments, key="call")
+        if result.error is not None:
+            raise result.error
+        return result.value
+
+    def _index(self, offered: Mapping[str, Tool]) -> tuple[ToolIndex, dict[str, str]]:
+        """The index of what the caller may use: a later view can have another mode."""
+        from toolcrib_search.index import ToolIndex
+
+        with self._building:
+            if offered is not self._offered:
+                tools = {wire: t for wire, t in offered.items() if t.name in self._box.tools}
+                wire_names = {tool.name: wire for wire, tool in tools.items()}
+                self._built = ToolIndex(tools.values()), wire_names
+                self._offered = offered
+            return self._built
