@@ -1,0 +1,1 @@
+"""Bridges to agent frameworks. None is imported until its bridge is used."""
