@@ -155,7 +155,8 @@ def catalogue() -> Catalogue:
     """What is installed now. It is scanned again only when a folder on the path has changed."""
     disabled = os.environ.get("TOOLCRIB_DISABLE", "")
     visible = _installation.visible
-    stamp = (disabled, visible and set(visible), [_modified(folder) for folder in sys.path])
+    shown = None if visible is None else frozenset(visible)
+    stamp = (disabled, shown, [_modified(folder) for folder in sys.path])
     scanned = _installation.scanned
     if scanned is None or scanned[0] != stamp:
         fresh = Catalogue({source_name(name) for name in disabled.split(",") if name}, visible)

@@ -27,7 +27,7 @@ def define(tools: Mapping[str, Tool], strict: bool) -> list[Json]:
     declarations = [
         {
             "name": name,
-            "description": tool.description or name,
+            "description": tool.description.strip() or name,
             "parametersJsonSchema": _schema(tool),
         }
         for name, tool in tools.items()

@@ -30,7 +30,7 @@ def define(tools: Mapping[str, Tool], strict: bool) -> list[Json]:
 
 def read(response: Any) -> Turn:
     output = response if isinstance(response, list) else field(response, "output")
-    if not isinstance(output, list):
+    if not isinstance(output, list) or any(field(item, "type", "role") is None for item in output):
         raise not_this_format("openai-responses", "an output list")
     found = [item for item in output if field(item, "type") == "function_call"]
     calls = [

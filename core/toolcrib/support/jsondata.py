@@ -64,6 +64,8 @@ def _key(key: Any) -> str:
     plain = _convert(key, repr)
     if isinstance(plain, list):
         return ",".join(map(_key, plain))
+    if plain is None:
+        return "null"
     return str(plain).lower() if isinstance(plain, bool) else str(plain)
 
 

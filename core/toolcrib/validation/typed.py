@@ -108,7 +108,9 @@ class SignatureArguments(_PydanticArguments):
             if type(given) is dict and not _PLAIN.issuperset(map(type, given.values())):
                 # Objects from a Python caller arrive as they are, not as copies through JSON.
                 return self._adapter.validator.validate_python(given, strict=True)  # type: ignore[no-any-return]
-            return self._validate_json(text, strict=True)  # type: ignore[no-any-return]
+            # pydantic's parser would let these two into an untyped argument.
+            if "NaN" not in text and "Infinity" not in text:
+                return self._validate_json(text, strict=True)  # type: ignore[no-any-return]
         except ValidationError:
             pass
         return super().validate(text)
