@@ -1,0 +1,136 @@
+"""`read_file`."""
+
+import os
+import re
+from collections.abc import Iterator
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+from toolcrib import Image, StatelessTool, ToolContext, ToolError
+from toolcrib_files import text
+from toolcrib_files.base import FileTool, Positive
+from toolcrib_files.workspace import Workspace
+
+_LARGEST_PICTURE = 5_000_000
+_LARGEST_COUNTED = 16 << 20
+_PICTURES = re.compile(
+    rb"(?P<png>\x89PNG\r\n\x1a\n)|(?P<jpeg>\xff\xd8\xff)"
+    rb"|(?P<gif>GIF8[79]a.{0,800}\0)|(?P<webp>RIFF....WEBPVP8)",
+    re.DOTALL,
+)
+
+
+class ReadFileTool(FileTool, StatelessTool):
+    """Read a text file, a page at a time, or look at a PNG, JPEG, GIF or WebP picture."""
+
+    name = "read_file"
+    risk = 1
+    read_only = True
+    examples = [{"path": "README.md"}, {"path": "README.md", "start_line": 1, "max_lines": 20}]
+
+    def __call__(
+        self,
+        path: str,
+        start_line: Positive = 1,
+        max_lines: Positive = 2000,
+        encoding: str | None = None,
+        start_column: Positive = 1,
+        context: ToolContext | None = None,
+    ) -> Any:
+        """Give the text, or an `Image`.
+
+        Args:
+            path: The file.
+            start_line: The first line to show, counted from 1.
+            max_lines: The most lines to show.
+            encoding: For a file that is not UTF-8 and has no BOM, such as "cp1252".
+            start_column: The first character of `start_line` to show, for a very long line.
+        """
+        encoding = text.checked_encoding(encoding)
+        with self._workspace(context, f"read {path!r}") as workspace:
+            file = workspace.file(path)
+            with open(text.open_to_read(file), "rb", buffering=0) as opened:
+                size = os.fstat(opened.fileno()).st_size
+                head = os.read(opened.fileno(), 1 << 16)
+                if picture := _PICTURES.match(head):
+                    return _picture(path, file, size, f"image/{picture.lastgroup}")
+                coding = text.coding_of(head, encoding)
+                if text.is_binary(head, coding):
+                    raise text.binary(path)
+                pieces = text.chunks(opened.fileno(), head.removeprefix(coding.bom))
+                try:
+                    reader = _Reader(text.decoded(pieces, coding.codec), workspace)
+                    reader.skip_to(start_line, start_column)
+                    return reader.page(max_lines, self.max_chars, size <= _LARGEST_COUNTED)
+                except UnicodeError as error:
+                    raise text.undecodable(path, coding, error) from None
+
+
+def _picture(name: str, file: Path, size: int, media_type: str) -> Image:
+    if size > _LARGEST_PICTURE:
+        raise ToolError(
+            f"{name!r} is a picture of {size:,} bytes, and the limit is {_LARGEST_PICTURE:,}. "
+            "Scale it down first."
+        )
+    return Image(text.read_start(file, size), media_type)
+
+
+class _Reader:
+    """A place in a file's text, which is never held whole."""
+
+    def __init__(self, pieces: Iterator[str], workspace: Workspace) -> None:
+        self._pieces = pieces
+        self._workspace = workspace
+        self._ahead = next(pieces, "")
+        self._line = self._column = 1
+
+    def skip_to(self, line: int, column: int) -> None:
+        while self._line < line:
+            breaks = min(self._ahead.count("\n"), line - self._line)
+            self._line += breaks
+            if self._line == line:
+                self._ahead = self._ahead.split("\n", breaks)[-1] or self._next()
+                lines = line - 1
+            else:
+                lines = self._line - (self._ahead[-1:] in ("", "\n"))
+                self._ahead = self._next()
+            if not self._ahead:
+                raise _past_the_end("start_line", line, f"the file has {lines} lines")
+        while self._column < column:
+            skipped = self._ahead[: column - self._column]
+            self._ahead = self._ahead[len(skipped) :] or self._next()
+            self._column += len(skipped.partition("\n")[0])
+            if "\n" in skipped or not self._ahead:
+                length = f"line {line} has {self._column - 1} characters"
+                raise _past_the_end("start_column", column, length)
+
+    def page(self, max_lines: int, max_chars: int, count_the_rest: bool) -> str:
+        """The text from here on, with a closing note if it does not all fit."""
+        while len(self._ahead) < max_chars + 8192 and (piece := self._next()):
+            self._ahead += piece
+        *lines, rest = self._ahead[:max_chars].split("\n", min(max_lines, max_chars))
+        if len(self._ahead) <= max_chars and (len(lines) < max_lines or not rest):
+            return self._ahead
+        if not lines:
+            cut = text.safe_cut(self._ahead, max_chars, self._workspace.mask) or max_chars
+            onward = f"start_line={self._line}, start_column={self._column + cut}"
+            return f"{self._ahead[:cut]}\n[Line {self._line} goes on. Continue with {onward}.]"
+        after = self._line + len(lines)
+        total = f" of {self._count_lines()}" if count_the_rest else ""
+        note = f"[Lines {self._line}-{after - 1}{total}. Continue with start_line={after}.]"
+        return "\n".join([*lines, note])
+
+    def _count_lines(self) -> int:
+        breaks = 0
+        for piece in chain([self._ahead], self._pieces):
+            breaks += piece.count("\n")
+        return self._line + breaks - piece.endswith("\n")
+
+    def _next(self) -> str:
+        self._workspace.report(self._line, "lines passed")
+        return next(self._pieces, "")
+
+
+def _past_the_end(argument: str, value: int, extent: str) -> ToolError:
+    return ToolError(f"{argument} is {value}, but {extent}. Start earlier.", "invalid_arguments")

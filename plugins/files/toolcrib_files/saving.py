@@ -1,0 +1,80 @@
+"""Changing a file: one writer at a time, and all or nothing."""
+
+import errno
+import os
+import shutil
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+from toolcrib import ToolError
+
+_PATIENCE = 60
+_without_flock = threading.Lock()
+
+
+@contextmanager
+def locked(file: Path) -> Iterator[None]:
+    """Keep the file tools of every thread and process from changing a file.
+
+    The lock is on its folder: each write replaces the file itself, and a lock file would litter.
+    """
+    with ExitStack() as held:
+        try:
+            _flock(file.parent, held)
+        except OSError:  # Windows, some network drives, and a folder that cannot be listed.
+            held.enter_context(_without_flock)
+        yield
+
+
+def _flock(folder: Path, held: ExitStack) -> None:
+    if sys.platform == "win32":
+        raise OSError(errno.ENOTSUP, "no flock")
+    import fcntl
+
+    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+    held.callback(os.close, descriptor)
+    deadline = time.monotonic() + _PATIENCE
+    while time.monotonic() < deadline:
+        with suppress(BlockingIOError):
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            held.callback(fcntl.flock, descriptor, fcntl.LOCK_UN)  # A fork may share it.
+            return
+        time.sleep(0.005)
+    raise ToolError(f"Another program keeps {folder} locked. Nothing changed. Try again later.")
+
+
+def save(file: Path, data: bytes, before: os.stat_result | None) -> None:
+    """Put the data in place with one rename. `before` is the status of the file it replaces."""
+    # A rename would succeed over a read-only file.
+    if before and not os.access(
+        file, os.W_OK, effective_ids=os.access in os.supports_effective_ids
+    ):
+        raise PermissionError(errno.EACCES, "It is read-only")
+    draft = file.with_name(f".toolcrib-{os.urandom(6).hex()}.tmp")
+    mode = 0o600 if before else 0o666
+    try:
+        with open(draft, "xb", opener=lambda path, flags: os.open(path, flags, mode)) as opened:
+            opened.write(data)
+            opened.flush()
+            if before:
+                _copy_owner(opened.fileno(), before)
+                shutil.copystat(file, draft)
+                os.utime(draft)
+            os.fsync(opened.fileno())
+        os.replace(draft, file)
+    except BaseException:
+        with suppress(OSError):
+            draft.unlink()
+        raise
+
+
+def _copy_owner(descriptor: int, before: os.stat_result) -> None:
+    if sys.platform != "win32":
+        # Only root can give a file away, but any member of its group can keep that.
+        for user, group in ((-1, before.st_gid), (before.st_uid, -1)):
+            with suppress(OSError):
+                os.fchown(descriptor, user, group)

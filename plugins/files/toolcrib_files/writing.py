@@ -1,0 +1,62 @@
+"""`write_file`."""
+
+from contextlib import suppress
+
+from toolcrib import StatelessTool, ToolContext, ToolError
+from toolcrib_files import text
+from toolcrib_files.base import FileTool
+from toolcrib_files.saving import locked, save
+from toolcrib_files.workspace import require_regular
+
+
+class WriteFileTool(FileTool, StatelessTool):
+    """Create a text file, with any missing folders, or replace all that a file holds."""
+
+    name = "write_file"
+    risk = 1
+    examples = [{"path": "notes/todo.md", "content": "- Write the tests\n"}]
+
+    def __call__(
+        self,
+        path: str,
+        content: str,
+        encoding: str | None = None,
+        context: ToolContext | None = None,
+    ) -> str:
+        """Write the file. One that exists keeps its mode, line endings and BOM.
+
+        Args:
+            path: The file.
+            content: Its whole text.
+            encoding: For a file that must not be UTF-8, such as "cp1252".
+        """
+        encoding = text.checked_encoding(encoding)
+        with self._workspace(context, f"write {path!r}") as workspace:
+            file = workspace.path(path, write=True)
+            if path.endswith("/"):
+                raise ToolError(f"{path!r} names a folder. Name a file.", "invalid_arguments")
+            if not file.parent.exists():
+                text.coding_of(b"", encoding).encode(content)  # Fail before making folders.
+                file.parent.mkdir(parents=True, exist_ok=True)
+            with locked(file):
+                before, head = None, b""
+                with suppress(FileNotFoundError):
+                    before = file.lstat()
+                if before is not None:
+                    require_regular(path, before)
+                    head = text.read_start(file, 1 << 16)
+                save(file, _in_the_style_of(head, content, encoding), before)
+            return f"Written {len(content)} chars to {workspace.show(file)}"
+
+
+def _in_the_style_of(head: bytes, content: str, encoding: str | None) -> bytes:
+    coding = text.coding_of(head, encoding)
+    if encoding == "utf-8" and coding.codec != encoding:
+        coding = text.UTF8  # Asked for by name, so this is a conversion.
+    if coding.bom:
+        content = content.removeprefix("\ufeff")
+    if not text.is_binary(head, coding):
+        ending = text.line_ending(head.decode(coding.codec, "replace"))
+        if ending != "\n":
+            content = text.with_ending(content, ending)
+    return coding.encode(content)
