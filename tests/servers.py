@@ -1,0 +1,246 @@
+"""Real servers on loopback, for root and for an ordinary user.
+
+Each is a context manager, and skips the test if its program is not installed:
+
+    @pytest.fixture(scope="module")
+    def server():
+        with Redis("--appendonly", "yes") as server:
+            yield server  # server.url, server.port, server.kill(), server.start()
+"""
+
+import os
+import pwd
+import shutil
+import signal
+import socket
+import ssl
+import subprocess
+import tempfile
+import time
+from contextlib import contextmanager
+from glob import glob
+from pathlib import Path
+
+import pytest
+
+HOST = "127.0.0.1"
+_PATIENCE = 120
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind((HOST, 0))
+        return probe.getsockname()[1]
+
+
+@contextmanager
+def closed_port():
+    """A port that refuses connections, and that no one else can take meanwhile."""
+    with socket.socket() as reserved:
+        reserved.bind((HOST, 0))
+        yield reserved.getsockname()[1]
+
+
+@contextmanager
+def silent_port():
+    """A port that takes connections, and never answers."""
+    with socket.create_server((HOST, 0)) as listener:
+        yield listener.getsockname()[1]
+
+
+def wait_until(condition, what="the condition"):
+    """Poll until `condition()` is true, and give its value."""
+    deadline = time.monotonic() + _PATIENCE
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"Gave up waiting for {what}."
+        time.sleep(0.02)
+    return value
+
+
+class Certificate:
+    """A certificate for `name`, from a new authority that nothing trusts, as files in `folder`."""
+
+    def __init__(self, folder, name=HOST):
+        import trustme
+
+        authority = trustme.CA()
+        self.ca_file, self.chain_file = Path(folder, "ca.pem"), Path(folder, "server.pem")
+        authority.cert_pem.write_to_path(self.ca_file)
+        authority.issue_cert(name).private_key_and_cert_chain_pem.write_to_path(self.chain_file)
+
+    def server_context(self):
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        context.load_cert_chain(self.chain_file)
+        return context
+
+
+class Server:
+    """A server process, with a folder and a port that it keeps across restarts.
+
+    Args:
+        *options: More arguments for its command line.
+    """
+
+    package: str
+    ready: bytes
+    stop_signal = signal.SIGTERM
+
+    def __init__(self, *options):
+        self.options = [str(option) for option in options]
+        self.process = None
+        self._account = {}
+
+    def __enter__(self):
+        # Not tmp_path: another user cannot enter it, and it is too long for a socket's name.
+        self.folder = Path(tempfile.mkdtemp(prefix="toolcrib-"))
+        try:
+            self._initialise()
+            for _ in range(5):  # Someone else may take a free port before the server does.
+                self.port = free_port()
+                if self._launch():
+                    return self
+            raise self._failure()
+        except BaseException:
+            self.__exit__()
+            raise
+
+    def __exit__(self, *_):
+        self.stop()
+        shutil.rmtree(self.folder, ignore_errors=True)
+
+    def start(self):
+        """Start again after `stop` or `kill`, on the same port and data."""
+        if not self._launch():
+            raise self._failure()
+
+    def stop(self):
+        self._end(self.stop_signal)
+
+    def kill(self):
+        self._end(signal.SIGKILL)
+
+    @contextmanager
+    def frozen(self):
+        """The main process keeps its sockets open, and answers nothing."""
+        self.process.send_signal(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            self.process.send_signal(signal.SIGCONT)
+
+    def _initialise(self):
+        pass
+
+    def _command(self):
+        raise NotImplementedError
+
+    def _program(self, name):
+        folders = [*os.get_exec_path(), "/usr/sbin", *glob("/usr/lib/postgresql/*/bin")]
+        found = shutil.which(name, path=os.pathsep.join(folders))
+        return found or pytest.skip(f"{name} is not installed. Debian has it in {self.package}.")
+
+    def _run(self, *command):
+        done = subprocess.run(
+            command, cwd=self.folder, capture_output=True, timeout=_PATIENCE, **self._account
+        )
+        assert done.returncode == 0, (done.stdout + done.stderr).decode(errors="replace")
+
+    def _launch(self):
+        log = self.folder / "log"
+        with log.open("wb") as output:
+            self.process = subprocess.Popen(
+                [*self._command(), *self.options],
+                cwd=self.folder,
+                env={**os.environ, "LC_ALL": "C"},
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                **self._account,
+            )
+        # Its own log, unlike an open port, shows that it is this server that answers.
+        wait_until(
+            lambda: self.process.poll() is not None or self.ready in log.read_bytes(),
+            f"{self.package} to start",
+        )
+        return self.process.poll() is None
+
+    def _failure(self):
+        return RuntimeError(f"{self.package} did not start:\n{(self.folder / 'log').read_text()}")
+
+    def _end(self, number):
+        if self.process is not None:
+            self.process.send_signal(number)
+            try:
+                self.process.wait(_PATIENCE)
+            finally:
+                self.process.kill()
+
+
+class PostgreSQL(Server):
+    """Its superuser is `postgres`, with no password."""
+
+    package = "postgresql"
+    ready = b"ready to accept connections"
+    stop_signal = signal.SIGINT  # SIGTERM would wait for every client to leave.
+
+    @property
+    def url(self):
+        return f"postgresql://postgres@{HOST}:{self.port}/postgres"
+
+    def _initialise(self):
+        initdb = self._program("initdb")
+        if os.geteuid() == 0:  # PostgreSQL refuses to run as root.
+            nobody = pwd.getpwnam("nobody")
+            self._account = {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
+            os.chown(self.folder, nobody.pw_uid, nobody.pw_gid)
+        options = ("-A", "trust", "-U", "postgres", "-E", "UTF8", "--no-locale", "--no-sync")
+        self._run(initdb, "-D", "db", *options)
+
+    def _command(self):
+        address = ("-h", HOST, "-p", str(self.port), "-k", self.folder)
+        return [self._program("postgres"), "-D", "db", *address, "-F"]
+
+
+class MariaDB(Server):
+    """Its superuser is `root`, with no password. It has an empty database, `shop`."""
+
+    package = "mariadb-server"
+    ready = b"ready for connections"
+
+    @property
+    def url(self):
+        return f"mysql://root@{HOST}:{self.port}/shop"
+
+    def _initialise(self):
+        login = "--auth-root-authentication-method=normal"
+        self._run(self._program("mariadb-install-db"), *self._common(), login, "--skip-test-db")
+        (self.folder / "db" / "shop").mkdir()
+
+    def _command(self):
+        return [
+            self._program("mariadbd"),
+            *self._common(),
+            *(["--user=root"] if os.geteuid() == 0 else []),
+            *(f"--socket={self.folder}/socket", f"--bind-address={HOST}", f"--port={self.port}"),
+            *("--character-set-server=utf8mb4", "--innodb-flush-log-at-trx-commit=0"),
+        ]
+
+    def _common(self):
+        # Servers that share a temporary folder delete each other's files when they start.
+        folders = (f"--datadir={self.folder}/db", f"--tmpdir={self.folder}")
+        return ["--no-defaults", *folders, "--innodb-log-file-size=8M"]
+
+
+class Redis(Server):
+    """It also listens on the Unix socket `folder / "socket"`, and saves nothing unless told to."""
+
+    package = "redis-server"
+    ready = b"Ready to accept connections"
+
+    @property
+    def url(self):
+        return f"redis://{HOST}:{self.port}/0"
+
+    def _command(self):
+        address = ("--bind", HOST, "--port", str(self.port), "--unixsocket", self.folder / "socket")
+        return [self._program("redis-server"), *address, "--dir", self.folder, "--save", ""]
