@@ -1,0 +1,142 @@
+"""One shell command or one Python program, each in a process of its own."""
+
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from toolcrib import StatelessTool, ToolContext, ToolError
+from toolcrib_shell.launching import (
+    MAX_OUTPUT,
+    MAX_TIMEOUT,
+    Launcher,
+    Seconds,
+    encoded,
+    find_program,
+    python_command,
+    working_folder,
+)
+
+# Linux refuses a single argument of 128 KiB.
+_LONGEST_ARGUMENT = 100_000
+
+
+class ExecuteCommandTool(StatelessTool):
+    """Run a shell command, and get its exit code and output.
+
+    Each call has a new shell, with no terminal and no input. Long output is cut in the middle.
+    To leave a process running, redirect its output: `server >server.log 2>&1 &`.
+    """
+
+    name = "execute_command"
+    risk = 2
+    examples = [{"command": "echo hello | wc -c"}]
+
+    def __init__(
+        self,
+        *,
+        shell: str | None = None,
+        env: Sequence[str] = (),
+        secrets: Sequence[str] = (),
+        max_output: int = MAX_OUTPUT,
+        max_timeout: float = MAX_TIMEOUT,
+    ) -> None:
+        self._launcher = Launcher(env, secrets, max_output, max_timeout)
+        self.env, self.secrets = self._launcher.env, self._launcher.secrets
+        self._shell = shell
+
+    async def __call__(
+        self,
+        context: ToolContext,
+        command: str,
+        working_dir: str | None = None,
+        timeout: Seconds = 30.0,
+        env_vars: dict[str, str] | None = None,
+    ) -> dict[str, Any]:
+        """Run the command.
+
+        Args:
+            command: The shell text. It may have several lines.
+            working_dir: The folder to run in; by default the current one.
+            timeout: Seconds to wait before ending it.
+            env_vars: Environment variables to add, for this command only.
+        """
+        for name, value in (env_vars or {}).items():
+            encoded(name + value, "env_vars")
+            if not name or "=" in name:
+                raise ToolError(f"{name!r} in `env_vars` is not a name.", "invalid_arguments")
+        text = encoded(command, "command")
+        is_long = len(text) > _LONGEST_ARGUMENT
+        return await self._launcher.run(
+            [self._find_shell(context), "-c", 'eval "$(command -p cat)"' if is_long else command],
+            context,
+            cwd=working_folder(context, working_dir),
+            timeout=timeout,
+            variables=env_vars,
+            stdin=text if is_long else None,
+        )
+
+    def _find_shell(self, context: ToolContext) -> str:
+        search_path = self._launcher.environment(context).get("PATH")
+        if self._shell:
+            return find_program(self._shell, search_path)
+        return shutil.which("bash", path=search_path) or "/bin/sh"
+
+    def close(self) -> None:
+        self._launcher.close()
+
+
+RunBashTool = ExecuteCommandTool
+
+
+class RunPythonTool(StatelessTool):
+    """Run a Python program in a new process, and get its exit code and output.
+
+    Print what you want to see. No variable is kept between calls.
+    """
+
+    name = "run_python"
+    risk = 2
+    examples = [{"code": "print(2 ** 100)"}]
+
+    def __init__(
+        self,
+        *,
+        python: Path | None = None,
+        env: Sequence[str] = (),
+        secrets: Sequence[str] = (),
+        max_output: int = MAX_OUTPUT,
+        max_timeout: float = MAX_TIMEOUT,
+    ) -> None:
+        self._launcher = Launcher(env, secrets, max_output, max_timeout)
+        self.env, self.secrets = self._launcher.env, self._launcher.secrets
+        self._python = python
+
+    async def __call__(
+        self,
+        context: ToolContext,
+        code: str,
+        working_dir: str | None = None,
+        timeout: Seconds = 30.0,
+    ) -> dict[str, Any]:
+        """Run the program.
+
+        Args:
+            code: The source. It can import modules from the working directory.
+            working_dir: The folder to run in; by default the current one.
+            timeout: Seconds to wait before ending it.
+        """
+        # A real file, because `inspect` and `multiprocessing` read the source again.
+        with TemporaryDirectory(prefix="toolcrib-", ignore_cleanup_errors=True) as folder:
+            snippet = Path(folder, "snippet.py")
+            snippet.write_bytes(encoded(code, "code"))
+            return await self._launcher.run(
+                [*python_command(self._python, "run_snippets.py"), "once", str(snippet)],
+                context,
+                cwd=working_folder(context, working_dir),
+                timeout=timeout,
+            )
+
+    def close(self) -> None:
+        self._launcher.close()

@@ -1,0 +1,135 @@
+"""What every tool here shares: its settings, the checks on a call, and running one program."""
+
+import os
+import shutil
+import sys
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from toolcrib import ToolContext, ToolError
+from toolcrib.support import child_environment, run_process
+from toolcrib_shell.leftovers import Leftovers
+from toolcrib_shell.results import Outcome, result_of, timeout_error
+
+Seconds = Annotated[float, Field(gt=0)]
+
+MAX_OUTPUT = 20_000
+MAX_TIMEOUT = 600.0
+
+
+class Launcher:
+    """Starts programs within one tool's settings."""
+
+    def __init__(
+        self, env: Sequence[str], secrets: Sequence[str], max_output: int, max_timeout: float
+    ) -> None:
+        self.env = names("env", env)
+        self.secrets = names("secrets", secrets)
+        if max_output < 100 or not max_timeout > 0:
+            raise ValueError("max_output must be at least 100 bytes, and max_timeout above 0.")
+        self.max_output = max_output
+        self._max_timeout = max_timeout
+        self._leftovers = Leftovers()
+
+    def environment(self, context: ToolContext) -> dict[str, str]:
+        return child_environment(context.environ, self.env, self.secrets)
+
+    def limited(self, timeout: float) -> float:
+        return min(timeout, self._max_timeout)
+
+    def advice(self, timeout: float) -> str:
+        """What to try after a timeout."""
+        if timeout >= self._max_timeout:
+            return "That is the longest that a call may take, so do the work in smaller steps."
+        return (
+            "It may be a server, or in an endless loop. If it is only slow, raise `timeout` "
+            f"(at most {self._max_timeout:g})."
+        )
+
+    async def run(
+        self,
+        command: Sequence[str],
+        context: ToolContext,
+        *,
+        cwd: Path,
+        timeout: float,
+        variables: Mapping[str, str] | None = None,
+        stdin: bytes | None = None,
+    ) -> dict[str, Any]:
+        """Run a program to its end, and give the tool's result."""
+        timeout = self.limited(timeout)
+        started = time.monotonic()
+        ended = await run_process(
+            command,
+            env={**self.environment(context), **(variables or {})},
+            timeout=timeout,
+            cwd=cwd,
+            stdin=stdin,
+            output_limit=self.max_output,
+            keep_background=True,
+        )
+        outcome = Outcome(ended.return_code, ended.stdout, ended.stderr)
+        if ended.timed_out:
+            what_next = f"It was ended, with all that it started. {self.advice(timeout)}"
+            raise timeout_error(timeout, what_next, outcome)
+        self._leftovers.adopt(ended.pid)
+        return result_of(outcome, time.monotonic() - started)
+
+    def close(self) -> None:
+        self._leftovers.end()
+
+
+def names(setting: str, given: Sequence[str]) -> tuple[str, ...]:
+    if isinstance(given, str | Mapping) or not all(name and "=" not in name for name in given):
+        raise ValueError(f"{setting} is a list of names, with no values.")
+    return tuple(given)
+
+
+def working_folder(context: ToolContext, working_dir: str | None = None) -> Path:
+    folder = context.path(working_dir or ".")
+    if not os.path.isdir(folder):
+        raise ToolError(
+            f"The working directory {folder} is not a folder that exists. Use one that does.",
+            "invalid_arguments",
+        )
+    return folder
+
+
+def encoded(text: str, argument: str) -> bytes:
+    """Text as a program gets it, once it is known to be something that a program can get."""
+    try:
+        if "\0" not in text:
+            return text.encode()
+    except UnicodeEncodeError:
+        pass
+    raise ToolError(
+        f"`{argument}` holds a NUL or half of a surrogate pair. Write it as an escape sequence.",
+        "invalid_arguments",
+    )
+
+
+def find_program(name: str, search_path: str | None) -> str:
+    if found := shutil.which(name, path=search_path):
+        return os.path.abspath(found)
+    raise ToolError(
+        f"The program {name!r} is not installed (looked in {search_path}). Install it, or use "
+        "another.",
+        "not_configured",
+    )
+
+
+def python_command(python: Path | None, script: str) -> list[str]:
+    """The command that runs one of this package's scripts in the chosen interpreter."""
+    # The path is not resolved: a virtual environment's interpreter is a link.
+    interpreter = os.path.abspath(os.path.expanduser(python)) if python else sys.executable
+    if not shutil.which(interpreter):
+        raise ToolError(
+            f"There is no interpreter at {interpreter}. Give its path in the setting `python`.",
+            "not_configured",
+        )
+    # Unbuffered, so that what was printed before a timeout is kept.
+    return [interpreter, "-u", "-X", "utf8", str(Path(__file__).with_name("scripts") / script)]

@@ -1,0 +1,1 @@
+"""`run_bash_safe`: commands that can only read."""

@@ -1,0 +1,102 @@
+"""The tool itself."""
+
+import asyncio
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from toolcrib import StatelessTool, ToolContext, ToolError
+from toolcrib_shell.launching import (
+    MAX_OUTPUT,
+    MAX_TIMEOUT,
+    Launcher,
+    Seconds,
+    encoded,
+    find_program,
+    names,
+    working_folder,
+)
+from toolcrib_shell.safe.programs import PROGRAMS
+from toolcrib_shell.safe.wildcards import Wildcards
+from toolcrib_shell.safe.words import split
+
+# Not PATH, which often holds a project's own folder, where another tool could put an `ls`.
+_SYSTEM_PATH = "/usr/bin:/bin:/sbin:/run/current-system/sw/bin"
+_LONGEST_COMMAND = 10_000
+
+
+class BashSafeTool(StatelessTool):
+    """Run one program that only reads, such as `ls`, `grep` or `find`."""
+
+    name = "run_bash_safe"
+    risk = 1
+    read_only = True
+    examples = [{"command": "grep -rn TODO ."}, {"command": "ls -la"}]
+
+    def __init__(
+        self,
+        *,
+        extra_programs: Sequence[str] = (),
+        env: Sequence[str] = (),
+        secrets: Sequence[str] = (),
+        max_output: int = MAX_OUTPUT,
+        max_timeout: float = MAX_TIMEOUT,
+    ) -> None:
+        self._launcher = Launcher(env, secrets, max_output, max_timeout)
+        self.env, self.secrets = self._launcher.env, self._launcher.secrets
+        self._extra = names("extra_programs", extra_programs)
+        if self._extra:
+            self.risk, self.read_only = 2, False
+        self._listed = ", ".join(sorted({*PROGRAMS, *self._extra}))
+        self.description = (
+            f"Run one of these programs, and get its exit code and output: {self._listed}. "
+            "Quotes and wildcards work. There is no shell: no pipes, redirection, `;`, `&&` or `$`."
+        )
+
+    async def __call__(
+        self,
+        context: ToolContext,
+        command: str,
+        working_dir: str | None = None,
+        timeout: Seconds = 30.0,
+    ) -> dict[str, Any]:
+        """Run the program.
+
+        Args:
+            command: The program and its arguments.
+            working_dir: The folder to run in; by default the current one.
+            timeout: Seconds to wait before ending it.
+        """
+        if len(encoded(command, "command")) > _LONGEST_COMMAND:
+            raise ToolError(
+                f"A command may have {_LONGEST_COMMAND:,} bytes. Split it.", "invalid_arguments"
+            )
+        cwd = working_folder(context, working_dir)
+        words = await asyncio.to_thread(self._checked, context, cwd, command)
+        return await self._launcher.run(words, context, cwd=cwd, timeout=timeout)
+
+    def _checked(self, context: ToolContext, cwd: Path, command: str) -> list[str]:
+        def check(path: str) -> Path:
+            return context.path(cwd / path)
+
+        def is_inside(path: str) -> bool:
+            try:
+                check(path)
+            except ToolError:
+                return False
+            return True
+
+        if not (words := split(command)):
+            raise ToolError(f"Give a command. The programs: {self._listed}.", "invalid_arguments")
+        name = words[0].text
+        if name not in PROGRAMS and name not in self._extra:
+            raise ToolError(f"{name!r} cannot run here. Use one of: {self._listed}.", "denied")
+        arguments = Wildcards(cwd, is_inside).expand(words[1:])
+        if name in self._extra:
+            search_path = self._launcher.environment(context).get("PATH")
+            return [find_program(name, search_path), *arguments]
+        arguments = PROGRAMS[name].arguments(name, arguments, check)
+        return [find_program(name, _SYSTEM_PATH), *arguments]
+
+    def close(self) -> None:
+        self._launcher.close()

@@ -1,0 +1,83 @@
+"""`REPORT ARGUMENT...`: runs pytest, and writes its own tally and failures to REPORT as JSON."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib.util
+import json
+import os
+import sys
+from typing import Any
+
+MOST_FAILURES = 100
+LONGEST_TEXT = 500
+COUNTS = {
+    "passed": "passed",
+    "failed": "failed",
+    "errors": "error",
+    "skipped": "skipped",
+    "xfailed": "xfailed",
+    "xpassed": "xpassed",
+    "deselected": "deselected",
+}
+
+
+def shortened(text: str) -> str:
+    return text if len(text) <= LONGEST_TEXT else text[:LONGEST_TEXT] + " [...]"
+
+
+def describe(report: Any) -> dict[str, Any]:
+    crash = getattr(report.longrepr, "reprcrash", None)
+    if crash:
+        file, line, message = str(crash.path), crash.lineno, crash.message
+    else:
+        file, line, message = report.fspath, None, report.longreprtext
+        # pytest marks the lines of the exception itself with an E.
+        marked = [text[1:].strip() for text in message.splitlines() if text.startswith("E  ")]
+        message = "\n".join(marked) or message
+    return {
+        "test": shortened(report.nodeid),
+        "phase": report.when,
+        "file": shortened(file),
+        "line": line,
+        "message": shortened(message),
+    }
+
+
+class Reporter:
+    def __init__(self, path: str) -> None:
+        self.path = path
+
+    def write(self, report: dict[str, Any]) -> None:
+        with open(self.path, "w", encoding="utf-8") as file:
+            json.dump(report, file)
+
+    def pytest_unconfigure(self, config: Any) -> None:
+        stats = getattr(config.pluginmanager.get_plugin("terminalreporter"), "stats", None)
+        if stats is None:
+            return
+        failures = [*stats.get("failed", ()), *stats.get("error", ())]
+        self.write(
+            {
+                "counts": {name: len(stats.get(key, ())) for name, key in COUNTS.items()},
+                "failures": [describe(report) for report in failures[:MOST_FAILURES]],
+                "failures_left_out": len(failures[MOST_FAILURES:]),
+            }
+        )
+
+
+def main(reporter: Reporter, arguments: list[str]) -> int:
+    sys.path.insert(0, os.getcwd())  # As `python -m pytest` does.
+    with contextlib.suppress(ValueError):
+        sys.path.remove(os.path.dirname(os.path.realpath(__file__)))
+    if importlib.util.find_spec("pytest") is None:
+        reporter.write({"not_installed": True})
+        return 1
+    import pytest
+
+    sys.argv = ["pytest", *arguments]
+    return pytest.main(arguments, plugins=[reporter])
+
+
+if __name__ == "__main__":
+    sys.exit(main(Reporter(sys.argv[1]), sys.argv[2:]))

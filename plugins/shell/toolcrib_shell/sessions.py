@@ -1,0 +1,197 @@
+"""A shell and a Python interpreter that keep their variables between calls."""
+
+import json
+import shlex
+import time
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from concurrent.futures import Future
+from pathlib import Path
+from typing import Any
+
+from toolcrib import StatefulTool, ToolContext, ToolError
+from toolcrib_shell.launching import (
+    MAX_OUTPUT,
+    MAX_TIMEOUT,
+    Launcher,
+    Seconds,
+    encoded,
+    find_program,
+    python_command,
+    working_folder,
+)
+from toolcrib_shell.live import LiveProcess, arrives
+from toolcrib_shell.results import Outcome, output_so_far, result_of, timeout_error
+
+_LOST = "The session's state was lost: its variables, working directory and child processes."
+_STARTS_ANEW = f"{_LOST} The next call starts a new one."
+_KEPT = "It was interrupted, and its child processes were ended. Variables are kept."
+# How long interrupted code gets to stop.
+_GRACE_SECONDS = 3
+# Well clear of the descriptors that scripts pick for themselves.
+_SHELL_STATUS_FD = 187
+
+
+class _Session(StatefulTool):
+    risk = 2
+    durable = False
+    _survives_interrupt = False
+
+    def __init__(self, launcher: Launcher) -> None:
+        self._launcher = launcher
+        self.env, self.secrets = launcher.env, launcher.secrets
+        self._live: LiveProcess | None = None
+
+    def reset(self) -> None:
+        live, self._live = self._live, None
+        if live is not None:
+            live.end()
+
+    def close(self) -> None:
+        self.reset()
+
+    @abstractmethod
+    def _command(self, env: Mapping[str, str], status_fd: int) -> Sequence[str]:
+        """The interpreter's command line."""
+
+    async def _run(
+        self, context: ToolContext, request: bytes, timeout: float, restart: bool
+    ) -> dict[str, Any]:
+        if restart:
+            self.reset()
+        self._refuse_if_lost()
+        is_new = self._live is None
+        live = self._live = self._live or self._start(context)
+        timeout = self._launcher.limited(timeout)
+        started = time.monotonic()
+        answer = live.send(request)
+        try:
+            in_time = await arrives(answer, timeout)
+        except BaseException:  # Cancelled. If that costs the state, the next call says so.
+            await self._stop(live, answer)
+            raise
+        if not in_time:
+            await self._stop(live, answer)
+        if lost := live.exit_code is not None or not answer.done():
+            self.reset()
+        outcome = answer.result() if answer.done() else live.unread()
+        if not in_time:
+            what_next = f"{_STARTS_ANEW if lost else _KEPT} {self._launcher.advice(timeout)}"
+            raise timeout_error(timeout, what_next, outcome)
+        note = f"The process exited. {_STARTS_ANEW}" if lost else ""
+        duration = time.monotonic() - started
+        return result_of(outcome, duration, note, new_session=is_new, state_lost=lost)
+
+    def _start(self, context: ToolContext) -> LiveProcess:
+        env = self._launcher.environment(context)
+        return LiveProcess(
+            lambda status_fd: self._command(env, status_fd),
+            env,
+            working_folder(context),
+            self._launcher.max_output,
+        )
+
+    def _refuse_if_lost(self) -> None:
+        # Run unawares in a new shell, `rm -r "$BUILD"/*` would mean something else.
+        if self._live is not None and self._live.exit_code is not None:
+            last = self._live.unread()
+            self.reset()
+            raise ToolError(
+                f"Nothing was run, because the process has ended (status {last.return_code}) "
+                f"since the last result. {_LOST} Set up what you need, and send this again."
+                f"{output_so_far(last)}"
+            )
+
+    async def _stop(self, live: LiveProcess, answer: Future[Outcome]) -> None:
+        try:
+            if self._survives_interrupt:
+                live.interrupt()
+                await arrives(answer, _GRACE_SECONDS)
+        finally:
+            if not answer.done():
+                live.end()
+
+
+class ShellSessionTool(_Session):
+    """Run a command in a bash that stays alive between calls.
+
+    Variables, functions, the working directory and background jobs are kept. There is no
+    terminal and no input. `exit` or a timeout ends the shell, and the result says so.
+    """
+
+    name = "shell_session"
+    examples = [{"command": "greeting=hello"}, {"command": "echo $greeting"}]
+
+    def __init__(
+        self,
+        *,
+        env: Sequence[str] = (),
+        secrets: Sequence[str] = (),
+        max_output: int = MAX_OUTPUT,
+        max_timeout: float = MAX_TIMEOUT,
+    ) -> None:
+        super().__init__(Launcher(env, secrets, max_output, max_timeout))
+
+    async def __call__(
+        self, context: ToolContext, command: str, timeout: Seconds = 30.0, restart: bool = False
+    ) -> dict[str, Any]:
+        """Run the command.
+
+        Args:
+            command: The shell text. It may have several lines.
+            timeout: Seconds to wait before ending the shell.
+            restart: Start from a new shell.
+        """
+        # Under `eval`, an open quote is an error, and does not swallow the line that follows.
+        # The blank line resets bash's parser after such an error.
+        request = (
+            f"\\builtin eval -- {shlex.quote(command)} </dev/null {_SHELL_STATUS_FD}>&-\n\n"
+            f'{{ \\builtin echo "$?" >&{_SHELL_STATUS_FD}; }} >/dev/null 2>&1\n'
+        )
+        return await self._run(context, encoded(request, "command"), timeout, restart)
+
+    def _command(self, env: Mapping[str, str], status_fd: int) -> Sequence[str]:
+        bash = find_program("bash", env.get("PATH"))
+        move = f"{_SHELL_STATUS_FD}>&{status_fd} {status_fd}>&-"
+        start = 'exec "$0" --noprofile --norc -O expand_aliases -s'
+        return [bash, "-c", start if status_fd == _SHELL_STATUS_FD else f"{start} {move}", bash]
+
+
+class PythonSessionTool(_Session):
+    """Run Python in an interpreter that stays alive between calls, as in a notebook.
+
+    Variables, imports and definitions are kept. The value of a final expression is printed.
+    """
+
+    name = "python_session"
+    examples = [{"code": "total = 6 * 7"}, {"code": "total"}]
+    _survives_interrupt = True
+
+    def __init__(
+        self,
+        *,
+        python: Path | None = None,
+        env: Sequence[str] = (),
+        secrets: Sequence[str] = (),
+        max_output: int = MAX_OUTPUT,
+        max_timeout: float = MAX_TIMEOUT,
+    ) -> None:
+        super().__init__(Launcher(env, secrets, max_output, max_timeout))
+        self._python = python
+
+    async def __call__(
+        self, context: ToolContext, code: str, timeout: Seconds = 30.0, restart: bool = False
+    ) -> dict[str, Any]:
+        """Run the code.
+
+        Args:
+            code: The source.
+            timeout: Seconds to wait before interrupting it.
+            restart: Start from a new interpreter.
+        """
+        encoded(code, "code")
+        request = json.dumps(code.removeprefix("\ufeff")).encode() + b"\n"
+        return await self._run(context, request, timeout, restart)
+
+    def _command(self, env: Mapping[str, str], status_fd: int) -> Sequence[str]:
+        return [*python_command(self._python, "run_snippets.py"), "session", str(status_fd)]
