@@ -1,0 +1,90 @@
+"""Reading a response's body in bounded memory."""
+
+import zlib
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import aclosing
+from typing import NamedTuple
+
+import httpx
+from w3lib.encoding import html_to_unicode
+
+from toolcrib import ToolError
+
+_STEP = 1 << 16
+_GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
+
+
+class Reply(NamedTuple):
+    url: httpx.URL
+    status: int
+    headers: httpx.Headers
+    body: bytes
+    truncated: bool
+
+    @property
+    def media_type(self) -> str:
+        return str(self.headers.get("content-type", "")).partition(";")[0].strip().lower()
+
+    @property
+    def status_line(self) -> str:
+        return f"{self.status} {httpx.codes.get_reason_phrase(self.status)}".strip()
+
+    @property
+    def is_text(self) -> bool:
+        kind = self.media_type
+        if kind in ("", "application/octet-stream"):
+            return b"\0" not in self.body
+        endings = ("json", "xml", "javascript", "yaml", "toml", "urlencoded", "/x-sh", "/sql")
+        return kind.startswith("text/") or kind.endswith(endings)
+
+    @property
+    def text(self) -> str:
+        # JSON is UTF-8, whatever a <meta> tag inside one of its strings says.
+        is_json = self.media_type.endswith("json")
+        declared = "charset=utf-8" if is_json else self.headers.get("content-type")
+        return html_to_unicode(declared, self.body)[1]
+
+
+async def read(response: httpx.Response, url: httpx.URL, limit: int) -> Reply:
+    """Read up to `limit` bytes, counted after decompression, and leave the rest unread."""
+    body = bytearray()
+    async with aclosing(_decoded(response)) as chunks:
+        async for chunk in chunks:
+            body += chunk
+            if len(body) > limit:
+                break
+    kept = bytes(body[:limit])
+    return Reply(url, response.status_code, response.headers, kept, len(body) > limit)
+
+
+async def _decoded(response: httpx.Response) -> AsyncGenerator[bytes]:
+    # httpx would inflate each chunk whole, and a chunk can grow a thousandfold for each layer.
+    encoding = response.headers.get("content-encoding", "").strip().lower()
+    assert isinstance(response.stream, httpx.AsyncByteStream)
+    raw = aiter(response.stream)
+    if encoding in ("gzip", "x-gzip", "deflate"):
+        async for chunk in _inflated(raw):
+            yield chunk
+        return
+    async for chunk in raw:
+        if chunk and encoding not in ("", "identity", "none", "utf-8"):
+            raise ToolError(
+                f"The server packed its reply as {encoding[:50]!r}, though only gzip was asked "
+                "for. It cannot be read."
+            )
+        yield chunk
+
+
+async def _inflated(raw: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
+    inflater = None
+    try:
+        async for chunk in raw:
+            while chunk:
+                if inflater is None or inflater.eof:  # A gzip stream may have several members.
+                    inflater = zlib.decompressobj(_GZIP_OR_ZLIB)
+                yield inflater.decompress(chunk, _STEP)
+                chunk = inflater.unused_data if inflater.eof else inflater.unconsumed_tail
+        if inflater is not None and not inflater.eof:
+            raise zlib.error("it ends early")
+    except zlib.error as error:
+        raise ToolError(f"The server's compressed reply is damaged ({error}).") from None

@@ -1,0 +1,113 @@
+"""What `call_api` and `fetch_web_page` share: their settings, and redirects under the guard."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Annotated
+
+import httpx
+from pydantic import Field, Secret, SecretStr
+
+from toolcrib import StatelessTool, ToolError
+from toolcrib_web.bodies import Reply
+from toolcrib_web.guard import Guard, parse_url
+from toolcrib_web.headers import HeadersByHost, HostHeaders, harmless, reveal
+from toolcrib_web.hosts import host_of, port_of
+from toolcrib_web.wire import DEFAULT_HEADERS, REDIRECTS, Wire
+
+Seconds = Annotated[float, Field(gt=0, le=600)]
+
+_MOST_REDIRECTS = 5
+
+
+class GuardedTool(StatelessTool):
+    risk = 1
+    _max_bytes: int
+
+    def __init__(
+        self,
+        *,
+        allow_private_hosts: bool | Sequence[str] = False,
+        allowed_hosts: Sequence[str] | None = None,
+        host_headers: HeadersByHost | None = None,
+        max_bytes: int | None = None,
+        proxy: str | SecretStr | None = None,
+        ca_file: Path | None = None,
+    ) -> None:
+        if proxy and allow_private_hosts is not True:
+            raise ValueError(
+                "A proxy picks the address itself, so the guard cannot check it. With `proxy`, "
+                "set allow_private_hosts to true, and limit hosts by `allowed_hosts` or the proxy."
+            )
+        if max_bytes is not None:
+            if max_bytes < 1:
+                raise ValueError("max_bytes must be at least 1.")
+            self._max_bytes = max_bytes
+        self._guard = Guard(allow_private_hosts, allowed_hosts)
+        self._host_headers = HostHeaders(host_headers or {})
+        self._wire = Wire(proxy, ca_file)
+        # A toolbox masks the secrets that it finds among a tool's attributes.
+        self._secrets = Secret([*self._host_headers.secrets(), reveal(proxy or "")])
+
+    async def _request(
+        self, method: str, url: httpx.URL, headers: Mapping[str, str], body: bytes | None = None
+    ) -> Reply:
+        """Send a request, and follow its redirects, each under the same checks."""
+        cookies = httpx.Cookies()  # Some sites set one and redirect. They last for this call.
+        strayed = False
+        for hop in range(_MOST_REDIRECTS + 1):
+            try:
+                request, resolved = await self._prepare(method, url, headers, body, strayed)
+            except ToolError as error:
+                raise (_redirected(error, str(url)) if hop else error) from None
+            cookies.set_cookie_header(request)
+            reply = await self._wire.send(request, self._max_bytes, resolved)
+            if reply.status not in REDIRECTS or "location" not in reply.headers:
+                return reply
+            cookies.extract_cookies(_as_response(reply, request))
+            try:
+                target = parse_url(reply.headers["location"], url)
+            except ToolError as error:
+                raise _redirected(ToolError(error.message, "denied"), "another URL") from None
+            if not _same_origin(url, target):
+                headers, strayed = harmless(headers), True
+            if _becomes_get(reply.status, method):
+                method, body = "GET", None
+                headers = {k: v for k, v in headers.items() if not k.startswith("content-")}
+            url = target
+        raise ToolError(f"Gave up after {_MOST_REDIRECTS} redirects. The next was to {url}.")
+
+    async def _prepare(
+        self,
+        method: str,
+        url: httpx.URL,
+        headers: Mapping[str, str],
+        body: bytes | None,
+        strayed: bool,
+    ) -> tuple[httpx.Request, list[str]]:
+        self._guard.check_host(url)
+        resolved = [] if self._wire.proxy else await self._guard.resolve(url)
+        # Another site must not get to aim a write that carries this host's credentials.
+        is_trusted = not strayed or method in ("GET", "HEAD")
+        configured = self._host_headers.to(url, resolved) if is_trusted else {}
+        merged = {**DEFAULT_HEADERS, **headers, **configured}
+        return httpx.Request(method, url, headers=merged, content=body), resolved
+
+
+def _as_response(reply: Reply, request: httpx.Request) -> httpx.Response:
+    set_cookies = [(name, v) for name, v in reply.headers.raw if name.lower() == b"set-cookie"]
+    return httpx.Response(reply.status, headers=set_cookies, request=request)
+
+
+def _redirected(error: ToolError, target: str) -> ToolError:
+    message = f"The request was sent, and redirected to {target[:200]}. {error.message}"
+    return ToolError(message, error.kind)
+
+
+def _same_origin(old: httpx.URL, new: httpx.URL) -> bool:
+    before, after = (old.scheme, port_of(old)), (new.scheme, port_of(new))
+    is_upgrade = (before, after) == (("http", 80), ("https", 443))
+    return host_of(old) == host_of(new) and (before == after or is_upgrade)
+
+
+def _becomes_get(status: int, method: str) -> bool:
+    return (status == 303 and method != "HEAD") or (status in (301, 302) and method == "POST")

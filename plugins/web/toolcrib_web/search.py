@@ -1,0 +1,196 @@
+"""Searching the web."""
+
+import asyncio
+import json
+import logging
+import random
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import httpx
+from pydantic import Field, Secret, SecretStr
+
+from toolcrib import StatelessTool, ToolContext, ToolError
+from toolcrib_web.bodies import Reply
+from toolcrib_web.guard import parse_url
+from toolcrib_web.headers import checked, reveal
+from toolcrib_web.providers import PROVIDERS, Provider, Query
+from toolcrib_web.wire import DEFAULT_HEADERS, Unreachable, Wire, deadline
+
+_log = logging.getLogger("toolcrib.web")
+
+_DOMAIN = re.compile(r"(?:https?://)?(?:\*\.)?((?:[\w-]+\.)*[\w-]+(?:/[\w.~%/@-]*)?)")
+_RETRIED = (429, 500, 502, 503)
+_PAUSES = (0.5, 1.0)
+_LONGEST_PAUSE = 10
+_SECONDS = 45
+_MAX_BYTES = 5_000_000
+
+Domains = Annotated[list[str], Field(max_length=100)]
+
+
+class WebSearchTool(StatelessTool):
+    """Search the web, and get each result's title, URL and an excerpt, best first."""
+
+    name = "web_search"
+    risk = 0
+    read_only = True
+    # Not `secrets`, since either key is enough. Their names get the keys masked.
+    env = ("EXA_API_KEY", "EXA_BASE_URL", "SERPER_API_KEY", "SERPER_BASE_URL")
+    examples = [{"query": "python 3.13 release notes", "include_domains": ["python.org"]}]
+
+    def __init__(
+        self,
+        *,
+        provider: Literal["exa", "serper"] | None = None,
+        exa_api_key: str | SecretStr | None = None,
+        serper_api_key: str | SecretStr | None = None,
+        proxy: str | SecretStr | None = None,
+        ca_file: Path | None = None,
+    ) -> None:
+        if provider is not None and provider not in PROVIDERS:
+            raise ValueError(f"provider must be {' or '.join(map(repr, PROVIDERS))}.")
+        self._providers = [PROVIDERS[provider]] if provider else list(PROVIDERS.values())
+        self._keys = {"exa": reveal(exa_api_key or ""), "serper": reveal(serper_api_key or "")}
+        self._wire = Wire(proxy, ca_file)
+        # A toolbox masks the secrets that it finds among a tool's attributes.
+        self._secrets = Secret([*self._keys.values(), reveal(proxy or "")])
+
+    async def __call__(
+        self,
+        context: ToolContext,
+        query: Annotated[str, Field(max_length=2_000)],
+        num_results: Annotated[int, Field(ge=1, le=100)] = 5,
+        include_domains: Domains | None = None,
+        exclude_domains: Domains | None = None,
+        use_autoprompt: bool = False,
+    ) -> dict[str, Any]:
+        """Search.
+
+        Args:
+            query: What to look for.
+            num_results: The most results to return.
+            include_domains: Search only these sites, such as "arxiv.org".
+            exclude_domains: Leave out these sites.
+            use_autoprompt: Has no effect.
+        """
+        if not query.strip():
+            raise ToolError("`query` is empty. Say what to look for.", "invalid_arguments")
+        asked = Query(query, num_results, _domains(include_domains), _domains(exclude_domains))
+        provider, key = self._choose(context.environ)
+        url, headers = _endpoint(provider, key, context.environ)
+        async with deadline(_SECONDS, "The search service is slow. Try again later."):
+            reply = await self._post(url, headers, provider.request(asked))
+            if reply.status == 400 and asked.include and asked.exclude:
+                # Exa's own sources disagree on whether it takes both. They are applied below, too.
+                reply = await self._post(url, headers, provider.request(asked._replace(exclude=[])))
+        results = [
+            result
+            for result in map(provider.result, _items(provider, reply, key))
+            if result["url"] and _is_wanted(result["url"], asked)
+        ][:num_results]
+        return {
+            "success": True,
+            "query": query,
+            "provider": provider.name,
+            "result_count": len(results),
+            **({} if results else {"note": "Nothing was found. Try other words or fewer filters."}),
+            "results": results,
+            "autoprompt": None,
+        }
+
+    def _choose(self, environ: Mapping[str, str]) -> tuple[Provider, str]:
+        """A key in the settings beats one in the environment, and then Exa beats Serper."""
+        candidates = [(provider, self._keys[provider.name]) for provider in self._providers]
+        candidates += [(p, environ.get(p.key_variable, "")) for p in self._providers]
+        for provider, key in candidates:
+            if key.strip():
+                return provider, key.strip()
+        variables = " or ".join(provider.key_variable for provider in self._providers)
+        raise ToolError(f"Searching needs the environment variable {variables}.", "not_configured")
+
+    async def _post(self, url: httpx.URL, headers: dict[str, str], payload: Any) -> Reply:
+        request = httpx.Request("POST", url, headers=headers, json=payload)
+        for pause in _PAUSES:
+            with suppress(Unreachable):
+                reply = await self._wire.send(request, _MAX_BYTES)
+                asked_for = _retry_after(reply)
+                if reply.status not in _RETRIED or asked_for > _LONGEST_PAUSE:
+                    return reply
+                pause = max(pause, asked_for)
+            await asyncio.sleep(pause + random.uniform(0, 0.25))
+        return await self._wire.send(request, _MAX_BYTES)
+
+
+SearchWebTool = WebSearchTool
+
+
+def _endpoint(
+    provider: Provider, key: str, environ: Mapping[str, str]
+) -> tuple[httpx.URL, dict[str, str]]:
+    base = environ.get(provider.url_variable, "").strip() or provider.base_url
+    try:
+        url = parse_url(f"{base.rstrip('/')}/search")
+        return url, {**DEFAULT_HEADERS, **checked({"x-api-key": key})}
+    except ToolError as error:
+        raise ToolError(f"Correct {provider.url_variable}. {error}", "not_configured") from None
+    except ValueError:
+        message = f"{provider.key_variable} holds characters that no key has. Copy it again."
+        raise ToolError(message, "not_configured") from None
+
+
+def _domains(given: list[str] | None) -> list[str]:
+    domains = []
+    for text in given or ():
+        if not (found := _DOMAIN.fullmatch(text.strip())):
+            raise ToolError(
+                f"{text[:100]!r} is not a domain. Give one an item, such as 'arxiv.org'.",
+                "invalid_arguments",
+            )
+        domains.append(found[1].rstrip("/"))
+    return domains
+
+
+def _is_wanted(url: str, query: Query) -> bool:
+    """The filters again, since an `OR` in the query's own text can undo Serper's."""
+
+    def is_under(domain: str) -> bool:
+        site = httpx.URL(f"https://{domain}")
+        host = site.raw_host.removeprefix(b"www.")
+        return (b"." + found.raw_host).endswith(b"." + host) and found.path.startswith(site.path)
+
+    try:
+        found = httpx.URL(url)
+        is_included = not query.include or any(map(is_under, query.include))
+        return is_included and not any(map(is_under, query.exclude))
+    except httpx.InvalidURL:
+        return False
+
+
+def _retry_after(reply: Reply) -> float:
+    seconds = reply.headers.get("retry-after", "").strip()
+    return float(seconds) if re.fullmatch(r"[0-9]{1,9}(\.[0-9]+)?", seconds) else 0
+
+
+def _items(provider: Provider, reply: Reply, key: str) -> list[dict[str, Any]]:
+    """The results of a reply, or the error that it stands for."""
+    content: dict[str, Any] = {}
+    with suppress(ValueError, RecursionError):
+        content = parsed if isinstance(parsed := json.loads(reply.body), dict) else {}
+    service = provider.name.title()
+    if reply.status == 200 and isinstance(found := provider.found(content), list):
+        if warnings := content.get("warnings"):
+            _log.info("%s warns: %.500s", service, str(warnings).replace(key, "***"))
+        return [item for item in found if isinstance(item, dict)]
+    said = [str(content[name]) for name in ("tag", "error", "message") if content.get(name)]
+    detail = ": ".join(said).replace(key, "***")[:300].rstrip(".")
+    fault = f"{service} answered {reply.status_line}" + (f" ({detail})" if detail else "")
+    if reply.status in provider.bad_key_statuses:
+        raise ToolError(f"{fault}. Check the key in {provider.key_variable}.", "not_configured")
+    if reply.status < 400:
+        raise ToolError(f"{fault}, with no readable results. Check {provider.url_variable}.")
+    wait = f"in {seconds:g} s" if (seconds := _retry_after(reply)) else "later"
+    raise ToolError(f"{fault}. {provider.advice.get(reply.status, f'Try again {wait}.')}")
