@@ -25,7 +25,7 @@ class Document(NamedTuple):
             arguments = " ".join(_argument_texts(tool.parameters))
         except ValueError:  # One wrong definition must not hide the rest; its call says why.
             arguments = ""
-        return cls(split_name(tool.name), tool.description, arguments)
+        return cls(tool.name, tool.description, arguments)
 
 
 def split_name(name: str) -> str:
@@ -42,7 +42,7 @@ def _argument_texts(schema: Any) -> Iterator[str]:
         return
     if isinstance(description := schema.get("description"), str):
         yield description
-    if isinstance(choices := schema.get("enum"), list):
+    if isinstance(choices := schema.get("enum", [schema.get("const")]), list):
         yield from (split_name(choice) for choice in choices if isinstance(choice, str))
     for keyword, value in schema.items():
         if keyword == "properties" and isinstance(value, dict):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import threading
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Annotated, Any
@@ -14,7 +15,12 @@ if TYPE_CHECKING:
     from toolcrib_search.index import ToolIndex
 
 
-def searchable(box: Toolbox, *, pinned: str | Iterable[str] = ()) -> Toolbox:
+def searchable(
+    box: Toolbox,
+    *,
+    pinned: str | Iterable[str] = (),
+    semantic: bool | str | os.PathLike[str] = False,
+) -> Toolbox:
     """A view that shows a model only `search_tools`, `call_tool` and the pinned tools.
 
     It shares the toolbox's state and policy. Closing it leaves the toolbox open.
@@ -22,9 +28,12 @@ def searchable(box: Toolbox, *, pinned: str | Iterable[str] = ()) -> Toolbox:
     Args:
         box: The catalogue. What it hides, the view cannot find or call.
         pinned: Selectors for tools to show directly as well.
+        semantic: As for `ToolIndex`. The model loads and the tools are embedded now, so that
+            the first search neither waits for a download nor fails on one.
 
     Raises:
-        ValueError: If a pinned selector matches nothing, or one of the two names is taken.
+        ValueError: If a pinned selector matches nothing, one of the two names is taken, or
+            the model does not load.
     """
     for name in ("search_tools", "call_tool"):
         if name in box:
@@ -32,7 +41,9 @@ def searchable(box: Toolbox, *, pinned: str | Iterable[str] = ()) -> Toolbox:
                 f"This toolbox already has a tool called {name!r}. If it is not searchable "
                 "already, give that tool another name with a 'use' setting."
             )
-    catalogue, tools = _Catalogue(box), box.tools.values()
+    catalogue, tools = _Catalogue(box, semantic), box.tools.values()
+    if semantic is not False:
+        catalogue.index(box.offered)
     search = Tool(
         function=catalogue.search_tools, source="search", runner="inline", risk=0, read_only=True
     )
@@ -49,7 +60,8 @@ def searchable(box: Toolbox, *, pinned: str | Iterable[str] = ()) -> Toolbox:
 
 
 class _Catalogue:
-    def __init__(self, box: Toolbox) -> None:
+    def __init__(self, box: Toolbox, semantic: bool | str | os.PathLike[str]) -> None:
+        self._semantic = semantic
         self._box = box
         self._building = threading.Lock()
         self._offered: Mapping[str, Tool] | None = None
@@ -69,7 +81,7 @@ class _Catalogue:
             query: What the tool should do, in a few words. Search for one thing at a time.
             limit: The most tools to list.
         """
-        index, wire_names = self._index(context.toolbox.offered)
+        index, wire_names = self.index(context.toolbox.offered)
         return [
             {"name": wire_names[t.name], "description": t.description, "parameters": t.parameters}
             for t in index.search(query, limit)
@@ -93,7 +105,7 @@ class _Catalogue:
             raise result.error
         return result.value
 
-    def _index(self, offered: Mapping[str, Tool]) -> tuple[ToolIndex, dict[str, str]]:
+    def index(self, offered: Mapping[str, Tool]) -> tuple[ToolIndex, dict[str, str]]:
         """The index of what the caller may use: a later view can have another mode."""
         from toolcrib_search.index import ToolIndex
 
@@ -101,6 +113,6 @@ class _Catalogue:
             if offered is not self._offered:
                 tools = {wire: t for wire, t in offered.items() if t.name in self._box.tools}
                 wire_names = {tool.name: wire for wire, tool in tools.items()}
-                self._built = ToolIndex(tools.values()), wire_names
+                self._built = ToolIndex(tools.values(), self._semantic), wire_names
                 self._offered = offered
             return self._built
