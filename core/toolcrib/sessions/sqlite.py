@@ -126,6 +126,8 @@ class SQLiteStore:
                 connection.executescript(_CREATE)
             elif owner != APPLICATION_ID:
                 raise self._damaged("it is some other file")
+            elif self._is_cut_short(connection):
+                raise self._damaged("its end is missing")
             elif version > FORMAT:
                 raise ToolError(
                     f"The session store {self._path} has format {version}, and this toolcrib "
@@ -137,6 +139,13 @@ class SQLiteStore:
             connection.close()
             raise
         return connection
+
+    def _is_cut_short(self, connection: sqlite3.Connection) -> bool:
+        # SQLite fills a partial last page with zeros, and would read its rows as absent.
+        (page_size,) = connection.execute("PRAGMA page_size").fetchone()
+        log = self.paths[1]
+        is_whole_story = not log.exists() or log.stat().st_size == 0
+        return is_whole_story and bool(self._path.stat().st_size % page_size)
 
     def _explain(self, error: Exception) -> ToolError:
         if getattr(error, "sqlite_errorname", "").startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
