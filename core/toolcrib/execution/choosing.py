@@ -132,7 +132,9 @@ class Chooser:
 
 
 def _renamed(listing: Listing, name: str) -> Tool:
-    return listing.load().replace(name=name)
+    copy = listing.load().replace(name=name)
+    vars(copy)["_copy_of"] = listing.name
+    return copy
 
 
 def _preferred(earlier: Choice | None, later: Choice) -> Choice:

@@ -50,7 +50,12 @@ def verdict(tool: Tool, mode: str, rules: Rules) -> Deny | Ask | None:
     """The order is: deny, plan, ask, allow, the mode."""
 
     def listed(rule: str) -> bool:
-        return any(covers(selector, tool) for selector in rules.get(rule, ()))
+        # A copy inherits what restricts its original, and not what frees it.
+        original = None if rule == "allow" else tool._copy_of
+        return any(
+            covers(selector, tool) or (original and matches(selector, tool.source, original))
+            for selector in rules.get(rule, ())
+        )
 
     if listed("deny"):
         return Deny("a rule forbids this tool. Do without it.")

@@ -114,6 +114,8 @@ class Tool:
     _given: dict[str, Any]
     # What a class's instance may still set in `__init__`.
     _open: frozenset[str] = frozenset()
+    # The name of the tool that a `use` setting made this one from.
+    _copy_of: str | None = None
 
     def __init__(
         self,
@@ -181,6 +183,7 @@ class Tool:
         copy = object.__new__(type(self))
         Tool.__init__(copy, **{**given, **changes})
         copy.__dict__.update(origin=copy.origin or self.origin, _open=self._open - changes.keys())
+        copy.__dict__["_copy_of"] = self._copy_of
         if _SHAPE.isdisjoint(changes):
             copy.__dict__.update({k: self.__dict__[k] for k in _BUILT if k in self.__dict__})
         return copy
