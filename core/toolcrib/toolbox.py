@@ -5,12 +5,13 @@ from __future__ import annotations
 import copy
 import os
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import ExitStack
 from functools import cached_property
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any, Self
 
-from toolcrib.contracts.call import Call, Deny
+from toolcrib.contracts.call import Ask, Call, Deny
 from toolcrib.contracts.errors import ToolError, did_you_mean
 from toolcrib.contracts.extensions import Progress, Store
 from toolcrib.contracts.result import ToolResult
@@ -256,6 +257,26 @@ class Toolbox:
         This never waits for a running call, and is safe to repeat. The model reads `reason`.
         """
         self._shared.approvals.decide(call_id, approved, self.mask(reason))
+
+    def withdraw(self, call_id: str) -> None:
+        """Drop a pending call and any decision on it, so that a repeat asks again."""
+        with ExitStack() as held:
+            drive(self._shared.hold_session(BLOCKING, held))
+            self._shared.approvals.drop(call_id)
+
+    def needs_approval(self, name: str, arguments: _Arguments = None) -> bool:
+        """Whether a call would wait in `pending`, decisions apart. Nothing runs or is recorded.
+
+        Without `arguments`, whether any call of the tool might, or one that it delegates.
+        """
+        slot = self._pipeline.by_name.get(name)
+        if slot is None or self._approve is not None:
+            return False
+        if arguments is not None:
+            return drive(self._pipeline.if_asked(BLOCKING, name, arguments)) is not None
+        reached = self._slots.values() if slot.tool.delegates else [slot]
+        verdicts = (verdict(other.tool, self._mode, self._rules) for other in reached)
+        return bool(self._hooks.validate) or any(isinstance(v, Ask) for v in verdicts)
 
     def derive(
         self,

@@ -86,28 +86,38 @@ class ToolboxOptions:
             tools: What to show; by default, the config's tools.
             **defaults: `Toolbox` keywords, for whatever the options and the config leave unset.
         """
-        from toolcrib.execution.config import toolbox_arguments
         from toolcrib.toolbox import Toolbox
 
         chosen = list(tools)
+        defaults.setdefault("approve", approve_at_terminal if has_terminal() else None)
+        arguments = self.arguments(chosen, **defaults)
+        toolbox = Toolbox(**arguments)
+        has_others = len(arguments["tools"]) > len(chosen)
+        if not chosen or not has_others or not all(isinstance(tool, str) for tool in chosen):
+            return toolbox
+        view = toolbox.derive(show=chosen)
+        view.on_close(toolbox.close)
+        return view
+
+    def arguments(self, tools: Iterable[Any] = (), **defaults: Any) -> dict[str, Any]:
+        """`Toolbox`'s keywords, for a command that makes many toolboxes.
+
+        `tools` ends with the config's own, because its settings and rules are checked against
+        them. Hide those with `derive(show=)`, as `open` does.
+        """
+        from toolcrib.execution.config import toolbox_arguments
+
         given = {"root": self.root, "mode": self.mode, "session": self.session}
+        given["environ"] = defaults.get("environ")
         arguments: dict[str, Any] = {key: v for key, v in given.items() if v is not None}
         arguments["settings"] = dict(defaults.pop("settings", None) or {})
         for name, section in self.settings.items():
             arguments["settings"][name] = {**arguments["settings"].get(name, {}), **section}
         if self.config is not None:
             arguments = toolbox_arguments(self.config, arguments)
-        configured = arguments.pop("tools", [])
-        if not chosen and not configured:
+        if not (every := [*tools, *arguments.pop("tools", [])]):
             raise ValueError("Name some tools, such as 'files:*', or give a --config that does.")
-        defaults.setdefault("approve", approve_at_terminal if has_terminal() else None)
-        # The config's settings and rules are checked against its own tools, so those load too.
-        toolbox = Toolbox([*chosen, *configured], **{**defaults, **arguments})
-        if not chosen or not configured or not all(isinstance(tool, str) for tool in chosen):
-            return toolbox
-        view = toolbox.derive(show=chosen)
-        view.on_close(toolbox.close)
-        return view
+        return {**defaults, **arguments, "tools": every}
 
     def progress(self, done: float, total: float | None, message: str) -> None:
         """Pass this as `progress=`, for a bar on standard error when that is a terminal."""

@@ -115,14 +115,28 @@ class Pipeline:
         self, waiter: Waiter, name: str, arguments: Any, key: str, scope: str
     ) -> str | None:
         """Without running a call, make it wait if it would have to. Gives the id to resolve."""
-        with suppress(Exception):  # Whatever is wrong with it is reported in its turn.
+        with suppress(Exception):
+            if job := await self.if_asked(waiter, name, arguments, key, scope):
+                return await hold(job)
+        return None
+
+    async def if_asked(
+        self,
+        waiter: Waiter,
+        name: str,
+        arguments: Any,
+        key: str | None = None,
+        scope: str | None = None,
+    ) -> Job | None:
+        """The job for a call, if policy would ask about it. Nothing runs or is recorded."""
+        with suppress(Exception):  # Whatever is wrong with it is reported when it is made.
             slot = self.by_name[name]
             job = self._job(waiter, slot, slot.validate(arguments), key, None, None, scope)
             job.call.cwd = await self.shared.io(waiter, self.shared.current_directory)
             if isinstance(verdict := judge(job), Ask):
                 check_configured(job)
                 job.call.reason = verdict.reason
-                return await hold(job)
+                return job
         return None
 
     def new_call(

@@ -23,7 +23,7 @@ class Request(NamedTuple):
 class Approvals:
     """A decision has a key of its own, so making one never waits for the session's lock.
 
-    Hold that lock for `spend`, `hold` and `withdrawn`.
+    Hold that lock for all else that writes.
     """
 
     def __init__(self, records: Records, journal: Journal) -> None:
@@ -82,6 +82,13 @@ class Approvals:
             index = self._index()
             if own := self._own(index, request):
                 self._records.put(self._without(index, own))
+
+    def drop(self, call_id: str) -> None:
+        """Drop a waiting call and any decision on it."""
+        with self._records.editing:
+            index = self._index()
+            if found := [entry for entry in index if entry["id"] == call_id]:
+                self._records.put(self._without(index, found))
 
     def withdrawn(self, scope: str) -> Items:
         """The items that drop what still waits in a scope that has ended."""
