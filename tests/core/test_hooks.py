@@ -1,0 +1,191 @@
+"""Each hook, shown by a plugin. `toolcrib check` and `toolcrib doctor` test their own two."""
+
+from contextlib import contextmanager, suppress
+
+import pytest
+
+from tests.core.helpers import add
+from toolcrib import Ask, Deny, Tool, ToolContext, ToolRegistry, hookimpl
+
+
+def plugin(**hooks):
+    return type(
+        "Fake", (), {f"toolcrib_{k}": staticmethod(hookimpl(f)) for k, f in hooks.items()}
+    )()
+
+
+def test_configure_reads_a_section_and_may_add_hooks_to_one_toolbox(crib):
+    def configure(settings):
+        if most := settings.get("limits", {}).get("most"):
+            return plugin(
+                validate_call=lambda call: Deny("big") if call.arguments["a"] > most else None
+            )
+
+    crib.add_plugin("guard", hooks=plugin(configure=configure))
+    limited = crib.toolbox([add], settings={"limits": {"most": 3}})
+    assert [limited.call("add", {"a": a}).ok for a in (3, 4)] == [True, False]
+    assert crib.toolbox([add]).call("add", {"a": 4}).ok
+    with pytest.raises(ValueError, match="'limit', which is not a tool or a source"):
+        crib.toolbox([add], settings={"limit": {"most": 3}})
+
+
+def test_collect_tools_offers_and_the_selectors_choose(crib):
+    asked = []
+
+    def collect(selectors):
+        asked.append(selectors)
+        return [Tool(name, function=add, source="remote.a") for name in ("one", "two")]
+
+    crib.add_plugin("remote", hooks=plugin(collect_tools=collect))
+    assert list(crib.toolbox(["remote.a:t*", add]).tools) == ["two", "add"]
+    crib.toolbox([add])
+    assert asked == [("remote.a:t*",)]
+
+
+def test_adapt_tool(crib):
+    def adapt(candidate):
+        return Tool("real", function=lambda: candidate.real) if type(candidate) is complex else None
+
+    crib.add_plugin("numbers", hooks=plugin(adapt_tool=adapt))
+    assert crib.toolbox([2 + 1j]).call("real").value == 2
+    registry = ToolRegistry()
+    registry.register(1j)
+    assert registry.get("real").function() == 0
+
+
+def test_modify_tool_is_chained_and_settings_come_last(crib):
+    def suffix(text):
+        return plugin(modify_tool=lambda tool: tool.replace(description=tool.description + text))
+
+    plugins = [suffix("!"), plugin(modify_tool=lambda tool: None), suffix("!")]
+    assert crib.toolbox([add], plugins=plugins).tools["add"].description.endswith("s.!!")
+    box = crib.toolbox([add], plugins=plugins, settings={"add": {"description": "Mine."}})
+    assert box.tools["add"].description == "Mine."
+
+
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize(
+    ("verdicts", "kind"),
+    [
+        ([None, None], None),
+        ([None, Ask("why")], "approval_required"),
+        ([Ask("why"), Deny("no")], "denied"),
+        ([None, False], "denied"),
+        ([Ask("why"), RuntimeError], "denied"),
+        ([None, SystemExit], "denied"),
+    ],
+)
+def test_validate_call_strictest_wins(crib, order, verdicts, kind):
+    def judge(verdict):
+        def validate(call):
+            if isinstance(verdict, type):
+                raise verdict
+            return verdict
+
+        return plugin(validate_call=validate)
+
+    ran = []
+    tool = Tool("go", function=lambda: ran.append(1))
+    result = crib.toolbox([tool], plugins=map(judge, verdicts[::order])).call("go")
+    assert (result.error and result.error.kind, bool(ran)) == (kind, kind is None)
+
+
+def test_around_call_is_held_while_the_tool_runs_and_hides_no_failure(crib):
+    events = []
+
+    @contextmanager
+    def span():
+        events.append("enter")
+        with suppress(Exception):
+            yield
+        events.append("exit")
+
+    tool = Tool("go", function=lambda n: events.append("run") or 1 / n)
+    box = crib.toolbox([tool], plugins=[plugin(around_call=lambda call: span())])
+    assert (box.call("go", {"n": 1}).value, events) == (1, ["enter", "run", "exit"])
+    assert "ZeroDivisionError" in box.call("go", {"n": 0}).error.message
+
+
+def test_around_call_that_fails_on_entry_stops_the_tool(crib):
+    ran = []
+    box = crib.toolbox(
+        [Tool("go", function=lambda: ran.append(1))], plugins=[plugin(around_call=lambda: 1 / 0)]
+    )
+    assert (box.call("go").error.kind, ran) == ("failed", [])
+
+
+def test_run_call_stands_in_and_is_validated(crib):
+    fake = plugin(run_call=lambda call: {1: 0, 2: "text"}.get(call.arguments["a"]))
+    box = crib.toolbox([add], plugins=[fake])
+    assert [box.call("add", {"a": a}).value for a in (1, 5)] == [0, 7]
+    assert box.call("add", {"a": 2}).error.kind == "invalid_output"
+    denied = crib.toolbox([add], plugins=[fake], mode="plan")
+    assert denied.call("add", {"a": 1}).error.kind == "denied"
+
+
+def test_call_finished_sees_every_call_and_can_change_none(crib, caplog):
+    seen = []
+
+    def meddle(call, result):
+        if result.ok:
+            result.value.clear()
+        raise RuntimeError("observer broke")
+
+    def observe(call, result):
+        seen.append(
+            (call.tool.name, call.decision, result.error.kind if result.error else result.data)
+        )
+        assert call.id == result.call_id
+
+    box = crib.toolbox(
+        [Tool("go", function=lambda: [1]), add],
+        rules={"deny": ["add"]},
+        plugins=[plugin(call_finished=observe), plugin(call_finished=meddle)],
+    )
+    assert box.call("go").value == [1]
+    for call in [("add", {"a": 1}), ("add", "{"), ("nope", None)]:
+        box.call(*call)
+    assert seen == [
+        ("go", "allowed", [1]),
+        ("add", "denied", "denied"),
+        ("add", None, "invalid_arguments"),
+        ("nope", None, "unknown_tool"),
+    ]
+    assert "observer broke" in caplog.text and "AssertionError" not in caplog.text
+
+
+def test_an_inner_call_knows_its_parent(crib):
+    def outer(context: ToolContext):
+        return context.toolbox["add"](a=1)
+
+    seen = []
+    box = crib.toolbox([outer, add], plugins=[plugin(call_finished=lambda call: seen.append(call))])
+    result = box.call("outer")
+    assert [call.to_dict()["parent"] for call in seen] == [result.call_id, None]
+
+
+async def _later(call): ...
+
+
+@pytest.mark.parametrize(
+    ("hooks", "message"),
+    [
+        ({"validate_cal": lambda call: None}, "Did you mean 'toolcrib_validate_call'"),
+        ({"validate_call": lambda cal: None}, "cal"),
+        ({"validate_call": _later}, "synchronous"),
+    ],
+)
+def test_a_wrong_hook_names_its_plugin(crib, hooks, message):
+    with pytest.raises(ValueError, match=f"Fake.*{message}"):
+        crib.toolbox([add], plugins=[plugin(**hooks)])
+    crib.add_plugin("typo", hooks=plugin(**hooks))
+    error = crib.toolbox([add]).call("add", {"a": 1}).error
+    assert error.kind == "denied" and "'typo'" in error.message and message in error.message
+
+
+def test_a_hook_plugin_that_fails_to_import_stops_calls_until_disabled(crib, monkeypatch):
+    crib.add_plugin("guard", source="import gone", entry_points={"toolcrib.hooks": {"guard": ""}})
+    assert "TOOLCRIB_DISABLE=guard" in crib.toolbox([add]).call("add", {"a": 1}).error.message
+    assert "No module named 'gone'" in crib.run("list").stderr
+    monkeypatch.setenv("TOOLCRIB_DISABLE", "guard")
+    assert crib.toolbox([add]).call("add", {"a": 1}).ok

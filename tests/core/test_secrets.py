@@ -1,0 +1,178 @@
+import json
+import logging
+import random
+import traceback
+from contextlib import contextmanager
+from urllib.parse import quote, quote_plus
+
+import pytest
+from pydantic import SecretStr
+
+from tests.core.helpers import FORMATS
+from toolcrib import StatefulTool, StatelessTool, Tool, ToolContext, ToolError, hookimpl
+from toolcrib.testing import scripted_response
+
+SECRET = "Xk7vQ2-Zq9w"
+SPELLINGS = (str, json.dumps, lambda s: json.dumps(json.dumps(s)), repr, quote, quote_plus)
+
+
+def echo(text: str) -> str:
+    return text
+
+
+class Vault(StatelessTool):
+    def __init__(self, key: SecretStr) -> None:
+        self.key = key
+
+    def __call__(self) -> str:
+        return f"<{self.key.get_secret_value()}>"
+
+
+def test_the_tool_gets_the_value_and_the_model_does_not(crib):
+    def post(context: ToolContext) -> str:
+        return f"<{context.environ['HOOK']}>"
+
+    declared = crib.toolbox([Tool(function=post, secrets=["hook"])], environ={"HOOK": SECRET})
+    set_up = crib.toolbox([Vault], settings={"vault": {"key": SECRET}})
+    for result in (declared.call("post"), set_up.call("vault")):
+        assert (result.value, result.data, result.text) == (f"<{SECRET}>", "<***>", "<***>")
+
+
+@pytest.mark.parametrize(("variable", "shown"), [("GH_TOKEN", "***"), ("REGION", SECRET)])
+def test_a_passed_variable_is_masked_if_its_name_is_secret_like(crib, variable, shown):
+    box = crib.toolbox([Tool(function=echo, env=[variable])], environ={variable: SECRET})
+    assert box.call("echo", {"text": SECRET}).text == shown
+
+
+def test_a_missing_secret_is_not_configured_until_it_is_set(crib):
+    environ = {"HOOK": ""}
+    box = crib.toolbox([Tool(function=echo, secrets=["hook"])], environ=environ)
+    error = box.call("echo", {"text": "x"}).error
+    assert (error.kind, "HOOK" in error.message) == ("not_configured", True)
+    environ["HOOK"] = SECRET
+    assert box.call("echo", {"text": SECRET}).text == "***"
+
+
+def test_masking_comes_before_the_cap(crib):
+    box = crib.toolbox([echo])
+    box.conceal(SECRET)
+    for shift in range(len(SECRET)):
+        text = box.call("echo", {"text": "." * shift + SECRET * 30_000}).text
+        assert len(text) <= 50_000
+        assert not any(SECRET[start : start + 3] in text for start in range(len(SECRET) - 2))
+
+
+def test_the_password_in_a_secret_url_is_masked_alone(crib):
+    box = crib.toolbox([echo])
+    box.conceal("postgresql://app:p%40ss-word@db/orders")
+    assert box.mask("password p@ss-word was refused") == "password *** was refused"
+
+
+def test_secret_like_keys_are_masked_for_observers_only(crib):
+    given = {"API-Key": "a", "next_token": "b", "nested": [{"Set_Cookie": "c"}], "max_tokens": 5}
+    seen = {}
+
+    class Observer:
+        @hookimpl
+        def toolcrib_call_finished(self, call, result):
+            seen.update(arguments=call.arguments["data"], value=result.value)
+
+    def approve(call):
+        return call.to_dict()["arguments"]["data"] == given
+
+    box = crib.toolbox(
+        [Tool("same", function=lambda data: data)],
+        mode="ask",
+        approve=approve,
+        plugins=[Observer()],
+    )
+    assert json.loads(box.call("same", {"data": given}).text) == given
+    hidden = {"API-Key": "***", "next_token": "***", "nested": [{"Set_Cookie": "***"}]}
+    assert seen["arguments"] == seen["value"] == {**hidden, "max_tokens": 5}
+
+
+def test_a_session_holds_no_setting_and_no_known_value(crib):
+    class Notes(StatefulTool):
+        def __init__(self, key: SecretStr, region: str) -> None:
+            self.key, self.region = key, region
+
+        def reset(self):
+            self.count = 0
+
+        def __call__(self, text: str) -> str:
+            self.count += 1
+            return text
+
+    settings = {"notes": {"key": SECRET, "region": "north-9"}}
+    with crib.toolbox([Notes], settings=settings, session="s", mode="ask") as box:
+        box.call("notes", {"text": f"kept {SECRET}"}, key="k", approve=lambda _: True)
+        box.resolve(box.call("notes", {"text": SECRET}).call_id, False, f"not {SECRET}")
+    saved = (crib.home / "sessions.db").read_bytes()
+    assert b"kept ***" in saved
+    assert SECRET.encode() not in saved
+    assert b"north-9" not in saved
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_a_planted_secret_shows_nowhere(crib, caplog, seed):
+    chance = random.Random(seed)
+    odd = "".join(chance.choices("\"'\\/ &=+%\n\té東😀.*[", k=chance.randint(0, 6)))
+    # The marker survives every encoding, so finding it means that the secret got out.
+    marker = f"Mk{chance.getrandbits(40):x}"
+    secret = f"s{odd}{marker}{odd[::-1]}e"
+    shown = []
+
+    def note(*report):
+        shown.append(report)
+
+    def planted():
+        return " ".join(spell(secret) for spell in SPELLINGS)
+
+    def leak(how: str, text: str, context: ToolContext, count: int = 0):
+        context.progress(1, 2, planted())
+        if how == "error":
+            raise ToolError(planted())
+        if how == "cause":
+            raise RuntimeError("failed") from OSError(secret, planted())
+        if how == "group":
+            raise ExceptionGroup("several", [KeyError(secret), ValueError(secret.encode())])
+        return {secret: [planted(), secret.encode(), text]}
+
+    class Watcher:
+        @hookimpl
+        @contextmanager
+        def toolcrib_around_call(self, call):
+            shown.extend([repr(call), call.to_dict(), call.redacted().arguments])
+            try:
+                yield
+            except ToolError as error:
+                shown.append(traceback.format_exception(error))
+                raise
+
+        @hookimpl
+        def toolcrib_call_finished(self, call, result):
+            shown.extend([call.arguments, result.value, result.to_dict()])
+            raise RuntimeError(planted())
+
+    caplog.set_level(logging.DEBUG, "toolcrib")
+    tool = Tool(function=leak, description=f"Uses {secret}", secrets=["planted"])
+    box = crib.toolbox([tool], environ={"PLANTED": secret}, plugins=[Watcher()])
+    calls = [("leak", {"how": how, "text": planted()}) for how in ("", "error", "cause", "group")]
+    calls += [
+        (secret, {}),
+        ("leak", {secret: 1}),
+        ("leak", {"how": "", "text": "", "count": secret}),
+    ]
+    for name, arguments in calls:
+        result = box.call(name, arguments, progress=note)
+        shown += [result.to_dict(), repr(result)]
+        shown += traceback.format_exception(result.error) if result.error else []
+    asking = box.derive(mode="ask")
+    asking.call(*calls[0])
+    shown += [(repr(call), call.to_dict(), call.arguments) for call in asking.pending]
+    for format in FORMATS:
+        shown += [box.schemas(format), box.respond(scripted_response(format, calls[0]), format)]
+
+    everything = repr([shown, caplog.text, box, box.tools])
+    assert "***" in everything
+    assert marker not in everything

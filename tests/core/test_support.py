@@ -1,0 +1,73 @@
+import asyncio
+import os
+import sys
+import time
+
+import pytest
+
+from tests.core.helpers import PATIENCE
+from toolcrib import ToolError
+from toolcrib.support import BoundedOutput, child_environment, end_process_tree, run_process
+
+posix = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+
+
+def shell(script, timeout=PATIENCE, **options):
+    return run_process(["sh", "-c", script], env=child_environment({}), timeout=timeout, **options)
+
+
+def ends(pid):
+    for _ in range(PATIENCE * 100):
+        try:
+            with open(f"/proc/{pid}/stat") as status:
+                if status.read().rpartition(")")[2].split()[0] == "Z":
+                    return True
+        except (FileNotFoundError, ProcessLookupError):
+            return True
+        time.sleep(0.01)
+    return False
+
+
+@pytest.mark.parametrize("size", [1, 3, 100])
+def test_bounded_output_keeps_both_ends_and_counts_the_rest(size):
+    output, stream = BoundedOutput(10), b"start" + b"." * 90 + b"close"
+    for start in range(0, 100, size):
+        output.write(stream[start : start + size])
+    assert output.text == "start\n[... 90 bytes left out ...]\nclose"
+
+
+def test_a_child_gets_the_base_and_what_was_declared():
+    environ = {"REGION": "north", "HOOK": "secret", "OTHER_TOKEN": "x"}
+    child = child_environment(environ, env=["REGION", "UNSET"], secrets=["hook"])
+    base = child_environment({})
+    assert child == {**base, "REGION": "north", "HOOK": "secret", "hook": "secret"}
+    assert base["PATH"] == os.environ["PATH"]
+
+
+@posix
+def test_a_process_gives_its_status_and_streams():
+    result = asyncio.run(shell(r"cat; printf 'a\344b' >&2; exit 3", stdin=b"in"))
+    assert (result.return_code, result.stdout, result.stderr) == (3, "in", "a\ufffdb")
+
+
+def test_a_missing_program_is_a_tool_error():
+    with pytest.raises(ToolError, match="Could not start 'absent-program'"):
+        asyncio.run(run_process(["absent-program"], env={}, timeout=1))
+
+
+@posix
+@pytest.mark.parametrize("keep", [False, True])
+def test_a_background_child_holds_nothing_up(keep):
+    result = asyncio.run(shell("sleep 600 & echo $!", keep_background=keep))
+    assert not result.timed_out
+    if keep:
+        os.kill(int(result.stdout), 0)
+        end_process_tree(result.pid)
+    assert ends(int(result.stdout))
+
+
+@posix
+def test_a_timeout_keeps_the_output_and_ends_the_whole_tree():
+    result = asyncio.run(shell("setsid sleep 600 & echo $!; sleep 600", timeout=2))
+    assert result.timed_out
+    assert ends(int(result.stdout))

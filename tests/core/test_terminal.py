@@ -1,0 +1,114 @@
+"""The real command, in a process of its own: terminals, signals and completion."""
+
+import os
+import re
+import select
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from tests.core.helpers import PATIENCE
+
+pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs a pseudo-terminal")
+
+REAL = '''
+from toolcrib import ToolContext
+from toolcrib.support import child_environment, run_process
+
+def shout(text: str, context: ToolContext) -> str:
+    """Repeat some text, after a description that is long enough to wrap on a narrow screen."""
+    context.progress(1, 2, "half")
+    return text.upper()
+
+async def hang() -> None:
+    """Start a child, and wait."""
+    command = ["sh", "-c", "echo $$ > fifo; sleep 600"]
+    await run_process(command, env=child_environment({}), timeout=None)
+'''
+
+
+@pytest.fixture
+def start(crib, tmp_path):
+    """Starts the real command, on a plugin that a new process can import."""
+    points = {"toolcrib.tools.stateless": {"shout": "shout", "hang": "hang"}}
+    crib.add_plugin("real", source=REAL, entry_points=points)
+
+    def start(*arguments, env=(), **options):
+        environ = {**os.environ, "PYTHONPATH": str(crib.site), "COLUMNS": "70", **dict(env)}
+        command = [os.path.join(os.path.dirname(sys.executable), "toolcrib"), *arguments]
+        return subprocess.Popen(command, env=environ, cwd=tmp_path, text=True, **options)
+
+    return start
+
+
+def on_terminal(start, *arguments, answer=None):
+    """The exit status, and all that the screen got."""
+    screen, terminal = os.openpty()
+    process = start(*arguments, stdin=terminal, stdout=terminal, stderr=terminal)
+    os.close(terminal)
+    shown = b""
+    with process, open(screen, "r+b", buffering=0) as person:
+        while select.select([person], [], [], PATIENCE)[0]:
+            try:
+                chunk = person.read(4096)
+            except OSError:
+                break
+            if not chunk:
+                break
+            shown += chunk
+            if answer is not None and b"Run it?" in shown:
+                person.write(f"{answer}\n".encode())
+                answer = None
+    return process.returncode, shown.decode()
+
+
+@pytest.mark.parametrize(
+    ("answer", "status", "outcome"),
+    [("y", 0, "SAFE"), ("", 1, "refused"), ("too loud", 1, "too loud")],
+)
+def test_the_prompt_shows_exactly_what_will_run(start, answer, status, outcome):
+    text = "text=safe\x1b[2K\rhidden\u202e"
+    code, shown = on_terminal(start, "call", "shout", text, "--mode", "ask", answer=answer)
+    question, _, rest = shown.partition("Run it?")
+    assert r'text = "safe\u001b[2K\rhidden\u202e"' in question
+    assert (code, outcome in rest.split("\n", 1)[1], "50% half" in rest) == (
+        status,
+        True,
+        not status,
+    )
+    assert "\x1b[2K" not in shown
+
+
+def test_a_table_fits_the_terminal(start):
+    _, shown = on_terminal(start, "list", "real:*")
+    lines = re.sub(r"\x1b\[\d+m", "", shown).splitlines()
+    assert len(lines) > 3
+    assert max(map(len, lines)) <= 70
+
+
+def test_an_open_pipe_is_never_waited_on_for_approval(start):
+    pipes = {"stdin": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with start("call", "shout", "text=x", "--mode", "ask", **pipes) as process:
+        assert process.wait(PATIENCE) == 1
+        assert "no terminal" in process.stderr.read()
+
+
+def test_ctrl_c_leaves_nothing_running(start, tmp_path):
+    os.mkfifo(tmp_path / "fifo")
+    with start("call", "hang", stderr=subprocess.PIPE) as process:
+        child = int((tmp_path / "fifo").read_text())
+        process.send_signal(signal.SIGINT)
+        assert (process.wait(PATIENCE), process.stderr.read().strip()) == (1, "Aborted!")
+    with pytest.raises(ProcessLookupError):
+        os.kill(child, 0)
+
+
+@pytest.mark.parametrize(
+    ("typed", "offered"), [("sch", "schema"), ("call sho", "shout"), ("call shout t", "text=")]
+)
+def test_shell_completion(start, typed, offered):
+    env = {"COMP_WORDS": f"toolcrib {typed}", "COMP_CWORD": str(len(typed.split()))}
+    with start(env={**env, "_TOOLCRIB_COMPLETE": "bash_complete"}, stdout=subprocess.PIPE) as shell:
+        assert shell.stdout.read() == f"plain,{offered}\n"
