@@ -1,0 +1,1 @@
+"""The rules that `toolcrib check`, `toolcrib doctor` and the contract tests share."""

@@ -1,0 +1,113 @@
+"""Rules on what a tool accepts. Only `examples_run` calls it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from toolcrib.checks.definitions import valid_schema
+from toolcrib.checks.subjects import NotChecked, ToolSubject
+from toolcrib.contracts.problem import Problem
+from toolcrib.formats.portable import plain_root
+from toolcrib.tools.tool import Tool
+from toolcrib.validation.schemas import all_properties
+from toolcrib.validation.signatures import EMPTY, Signature
+
+_UNKNOWN = "no_such_argument"
+
+
+def examples_validate(subject: ToolSubject) -> Iterator[Problem]:
+    valid_schema(subject)
+    for number, example in enumerate(subject.tool.examples, 1):
+        is_dict = isinstance(example, Mapping)
+        if fault := _refusal(subject.tool, example) if is_dict else "It is not a dict.":
+            yield Problem(
+                "invalid-example",
+                f"Example {number} is not valid. {fault}",
+                "Make examples a list of dicts, each the arguments of one call.",
+            )
+
+
+def examples_run(subject: ToolSubject) -> Iterator[Problem]:
+    valid_schema(subject)
+    if not subject.tool.examples:
+        raise NotChecked("It has no examples to run.")
+    with subject.fresh() as fresh:
+        for number, error in fresh.run_examples():
+            yield Problem(
+                "example-failed",
+                f"Example {number} gave an error ({error.kind}): {error.message}",
+                "Fix the tool or the example. Examples run in order on one instance, in an empty "
+                "folder unless a root is set.",
+            )
+
+
+def refuses_missing_arguments(subject: ToolSubject) -> Iterator[Problem]:
+    tool, schema = subject.tool, valid_schema(subject)
+    root = plain_root(schema)
+    required = root.get("required", ())
+    signature = _separate_signature(tool)
+    for name, _, default in signature.parameters if signature else ():
+        definition = root["properties"].get(name)
+        filled = isinstance(definition, dict) and definition.get("default") is not None
+        if default is EMPTY and name not in required and not filled:
+            yield Problem(
+                "missing-argument-accepted",
+                f"The function needs {name!r}, and the schema lets a call leave it out.",
+                "Make it required in the schema, or give the parameter a default.",
+            )
+    for name in required:
+        calls = ({k: v for k, v in call.items() if k != name} for call in _calls(tool))
+        if any(_refusal(tool, call) is None for call in calls):
+            yield Problem(
+                "missing-argument-accepted",
+                f"The schema requires {name!r}, and a call without it is accepted.",
+                "Declare its default, in place of filling it in a validator.",
+            )
+
+
+def refuses_unknown_arguments(subject: ToolSubject) -> Iterator[Problem]:
+    tool, schema = subject.tool, valid_schema(subject)
+    signature = _separate_signature(tool)
+    if signature is not None and not signature.takes_any_keyword:
+        taken = {parameter.name for parameter in signature.parameters}
+        for name in all_properties(schema):
+            if name not in taken:
+                yield Problem(
+                    "unknown-argument-accepted",
+                    f"The schema offers {name!r}, and the function does not take it.",
+                    "Add the parameter, or take it out of the schema.",
+                )
+    refusal = _refusal(tool, {**_calls(tool)[0], _UNKNOWN: "text"})
+    if refusal is not None and _UNKNOWN in refusal:
+        return
+    if signature is not None and not signature.takes_any_keyword:
+        yield Problem(
+            "unknown-argument-accepted",
+            "The schema allows any argument, and the function does not take **kwargs.",
+            "Take additionalProperties out of the schema.",
+        )
+    elif vars(tool)["_declared_schema"] is None and tool.function_input is None:
+        yield Problem(
+            "unknown-argument-accepted",
+            "The function takes **kwargs, so a misspelt argument gets through.",
+            "Name each parameter, or declare a schema that allows more properties.",
+            "warning",
+        )
+
+
+def _separate_signature(tool: Tool) -> Signature | None:
+    """The function's signature, if the schema was written apart from it and so may disagree."""
+    return None if vars(tool)["_declared_schema"] is None else tool._signature
+
+
+def _calls(tool: Tool) -> list[Mapping[str, Any]]:
+    return [example for example in tool.examples if isinstance(example, Mapping)] or [{}]
+
+
+def _refusal(tool: Tool, arguments: Mapping[str, Any]) -> str | None:
+    try:
+        tool.validate_inputs(dict(arguments))
+    except ValueError as error:
+        return str(error)
+    return None

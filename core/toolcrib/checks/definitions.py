@@ -1,0 +1,150 @@
+"""Rules on how a tool is written. None of them runs it."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+
+from toolcrib.checks.subjects import NotChecked, ToolSubject
+from toolcrib.contracts.errors import DefinitionError, ToolError, describe_exception
+from toolcrib.contracts.problem import Problem
+from toolcrib.discovery.catalogue import STATEFUL, STATELESS
+from toolcrib.discovery.listings import installed_tools
+from toolcrib.formats import FORMATS, define
+from toolcrib.tools.instances import ToolInstance
+from toolcrib.tools.names import wire_names
+from toolcrib.validation.raw import SchemaCheck
+from toolcrib.validation.schemas import Schema, all_properties, allowed_types, facets
+
+LARGE_SCHEMA = 8000
+
+
+def loads(subject: ToolSubject) -> Iterator[Problem]:
+    holder = subject.slot.holder
+    # A tool with a runner may need packages that only its own environment has.
+    if holder.problem is None or holder.lacks_settings or subject.tool.runner != "inline":
+        return
+    try:
+        ToolInstance(subject.tool, holder.settings)
+    except ToolError:
+        return  # It says what this machine lacks, which is for the doctor to report.
+    except Exception:
+        yield Problem(
+            "load-failed",
+            holder.problem.message,
+            "Keep __init__ cheap, and connect on the first call. If something is missing from "
+            "the machine, raise ToolError(..., 'not_configured').",
+        )
+
+
+def has_description(subject: ToolSubject) -> Iterator[Problem]:
+    if subject.tool.description.strip():
+        return
+    _needs_instance(subject, "description")
+    yield Problem(
+        "no-description",
+        "The tool has no description, so a model cannot tell when to use it.",
+        "Give the function or the class a docstring.",
+    )
+
+
+def describes_arguments(subject: ToolSubject) -> Iterator[Problem]:
+    schema = valid_schema(subject)
+    for name, definition in all_properties(schema).items():
+        if not any(str(part.get("description", "")).strip() for part in facets(definition, schema)):
+            yield Problem(
+                "undescribed-argument",
+                f"The argument {name!r} has no description, so a model guesses what to send.",
+                "Describe it under Args: in the docstring, or in its schema.",
+                "warning",
+            )
+
+
+def declares_risk(subject: ToolSubject) -> Iterator[Problem]:
+    if subject.tool.declared_risk is None:
+        _needs_instance(subject, "risk")
+        yield Problem(
+            "no-risk",
+            f"The tool declares no risk, so policy assumes {subject.tool.risk}.",
+            "Set risk to 0 (harmless), 1 (side effects or exposure) or 2 (destructive, or "
+            "arbitrary code).",
+            "warning",
+        )
+
+
+def has_valid_schema(subject: ToolSubject) -> Iterator[Problem]:
+    if fault := _schema_fault(subject):
+        yield Problem(
+            "invalid-schema",
+            fault,
+            "Annotate with JSON types, dataclasses or pydantic models, or correct the JSON Schema.",
+        )
+
+
+def has_small_schema(subject: ToolSubject) -> Iterator[Problem]:
+    text = json.dumps(valid_schema(subject), separators=(",", ":"), ensure_ascii=False, default=str)
+    if (size := len(text) + len(subject.tool.description)) > LARGE_SCHEMA:
+        yield Problem(
+            "large-schema",
+            f"The description and schema take {size:,} characters of every request, which is "
+            f"over {LARGE_SCHEMA:,}.",
+            "Split the tool, or move long lists of choices into a tool that looks them up.",
+            "warning",
+        )
+
+
+def exports(subject: ToolSubject) -> Iterator[Problem]:
+    valid_schema(subject)
+    tools = {wire_names([subject.name])[subject.name]: subject.tool}
+    failures: dict[str, list[str]] = {}
+    for format in FORMATS:
+        try:
+            json.dumps(define(format, tools, strict=False), allow_nan=False)
+        except Exception as error:
+            failures.setdefault(describe_exception(error), []).append(format)
+    for cause, formats in failures.items():
+        yield Problem(
+            "export-failed",
+            f"The tool cannot be sent as {', '.join(formats)}: {cause}",
+            "Keep defaults and the rest of the schema to plain JSON: no infinity, NaN or objects.",
+        )
+
+
+def kind_matches_group(subject: ToolSubject) -> Iterator[Problem]:
+    for listing in installed_tools(subject.toolbox._installed).listings:
+        is_this = (listing.source, listing.name) == (subject.source, subject.slot.choice.tool.name)
+        if (is_this or listing.qualified == subject.tool.name) and (
+            listing.stateful != subject.tool.stateful
+        ):
+            groups = (STATELESS, STATEFUL)
+            kind = "stateful" if subject.tool.stateful else "stateless"
+            yield Problem(
+                "wrong-kind",
+                f"The tool is {kind}, and its entry point is in {groups[listing.stateful]}.",
+                f"Move the entry point to {groups[subject.tool.stateful]}, and reinstall.",
+            )
+
+
+def valid_schema(subject: ToolSubject) -> Schema:
+    """The schema, for a rule that means nothing without a valid one."""
+    if _schema_fault(subject):
+        raise NotChecked("Its schema is not valid.")
+    return subject.tool.parameters
+
+
+def _schema_fault(subject: ToolSubject) -> str | None:
+    tool = subject.tool
+    try:
+        _ = tool._arguments, tool.output_schema
+        SchemaCheck(schema := tool.parameters)
+    except DefinitionError as error:
+        return error.message
+    if "object" not in allowed_types(schema, schema):
+        return "The schema of its arguments is not of type object."
+    return None
+
+
+def _needs_instance(subject: ToolSubject, field: str) -> None:
+    problem = subject.slot.holder.problem
+    if problem is not None and field in subject.tool._open:
+        raise NotChecked(f"Its __init__ may set the {field}, but {problem.message}")

@@ -1,0 +1,56 @@
+"""What the rules look at: a tool in a toolbox of its own."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from toolcrib.contracts.errors import ToolError
+from toolcrib.discovery.selectors import matches
+
+if TYPE_CHECKING:
+    from toolcrib.execution.slots import Slot
+    from toolcrib.toolbox import Toolbox
+
+
+class NotChecked(Exception):
+    """A rule that cannot be tried here, with the reason."""
+
+
+class ToolSubject:
+    """A tool that loaded, with the toolbox's settings applied.
+
+    Attributes:
+        runnable: Whether someone asked for its examples to be run.
+    """
+
+    def __init__(self, toolbox: Toolbox, slot: Slot, runnable: bool = False) -> None:
+        self.toolbox = toolbox
+        self.slot = slot
+        self.tool = slot.tool
+        self.source = slot.tool.source
+        # A name that two plugins share has its source in front.
+        self.name = slot.tool.name.removeprefix(f"{self.source}:")
+        self.runnable = runnable
+
+    def matches(self, selector: str) -> bool:
+        return matches(selector, self.source, self.name)
+
+    @contextmanager
+    def fresh(self) -> Iterator[ToolSubject]:
+        """The same tool and settings, on a new instance of its class."""
+        with self.toolbox.derive(add=[self.toolbox[self.tool.name]]) as view:
+            yield ToolSubject(view, view._pipeline.by_name[self.tool.name], self.runnable)
+
+    def run_examples(self) -> list[tuple[int, ToolError]]:
+        """Call the tool with each example, if that was asked for. Gives those that failed."""
+        failed = []
+        for number, example in enumerate(self.tool.examples if self.runnable else (), 1):
+            error = self.toolbox.call(self.tool.name, example).error
+            if error is None:
+                continue
+            if error.kind in ("not_configured", "approval_required"):
+                raise NotChecked(error.message)
+            failed.append((number, error))
+        return failed

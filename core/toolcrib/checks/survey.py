@@ -1,0 +1,115 @@
+"""From selectors, to the plugins and tools that are to be checked."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from tempfile import TemporaryDirectory
+
+from toolcrib.checks.subjects import ToolSubject
+from toolcrib.contracts.errors import DefinitionError, did_you_mean
+from toolcrib.discovery.catalogue import CORE, Catalogue, catalogue, source_name
+from toolcrib.discovery.listings import Listing
+from toolcrib.discovery.registry import tool_registry
+from toolcrib.discovery.selectors import Shelf, is_glob, matches
+from toolcrib.toolbox import Toolbox
+
+# `ToolboxOptions.open`: takes selectors, and defaults for what the user's options leave unset.
+Opener = Callable[..., Toolbox]
+EVERYTHING = "*:*"
+
+
+@dataclass
+class Survey:
+    """What some selectors stand for.
+
+    Attributes:
+        sources: The plugins that were selected whole.
+        broken: The tools that failed to load.
+        toolbox: Holds the tools that did.
+    """
+
+    installed: Catalogue
+    toolbox: Toolbox
+    sources: list[str]
+    broken: dict[Listing, DefinitionError]
+    tools: list[ToolSubject] = field(default_factory=list)
+
+    def allow_running(self, selectors: Sequence[str]) -> None:
+        for selector in selectors:
+            found = [subject for subject in self.tools if subject.matches(selector)]
+            if not found and not any(matches(selector, i.source, i.name) for i in self.broken):
+                hint = did_you_mean(selector, (subject.name for subject in self.tools))
+                raise ValueError(f"{selector!r} is to be run, but matches no checked tool.{hint}")
+            for subject in found:
+                subject.runnable = True
+
+
+@contextmanager
+def survey(selectors: Sequence[str], open: Opener) -> Iterator[Survey]:
+    """Load what the selectors name, or with none what the config does.
+
+    A plugin's name stands for all of it. The tools' root is an empty folder, unless one is set.
+
+    Raises:
+        ValueError: For a wrong selector, setting or config.
+    """
+    installed, shelf = catalogue(), tool_registry._shelf()
+    plugins = sorted(installed.distributions.keys() - {CORE})
+    sources: list[str] = []
+    broken: dict[Listing, DefinitionError] = {}
+    wanted = []
+    for selector in selectors:
+        if source_name(selector) in plugins and not shelf.named(selector):
+            selector = f"{source_name(selector)}:*"
+        pattern, _, names = selector.rpartition(":")
+        whole = [p for p in plugins if names == "*" and fnmatchcase(p, source_name(pattern) or "*")]
+        sources += [source for source in whole if source not in sources]
+        listings = [i for i in shelf.listings if matches(selector, i.source, i.name)]
+        failures = _failures(listings)
+        broken.update(failures)
+        # A toolbox refuses a selector that gives it nothing.
+        is_empty = not listings and (whole or selector == EVERYTHING)
+        if not is_empty and not (failures and not is_glob(selector)):
+            wanted.append(selector)
+    with TemporaryDirectory(prefix="toolcrib-check-") as root:
+        with _no_load_warnings():
+            toolbox = open(wanted, root=root) if wanted or not selectors else Toolbox([])
+        with toolbox:
+            if not selectors:
+                broken = _unavailable(toolbox, shelf)
+            tools = [ToolSubject(toolbox, slot) for slot in toolbox._shown.values()]
+            tools.sort(key=lambda subject: (subject.source, subject.name))
+            yield Survey(installed, toolbox, sources, broken, tools)
+
+
+def _failures(listings: Sequence[Listing]) -> dict[Listing, DefinitionError]:
+    failures = {}
+    for listing in listings:
+        try:
+            listing.load()
+        except DefinitionError as error:
+            failures[listing] = error
+    return failures
+
+
+def _unavailable(toolbox: Toolbox, shelf: Shelf) -> dict[Listing, DefinitionError]:
+    return _failures([i for i in shelf.listings if i.qualified in toolbox._unavailable])
+
+
+@contextmanager
+def _no_load_warnings() -> Iterator[None]:
+    """A toolbox warns of each tool that fails to load, and here that would say it twice."""
+
+    def keeps(record: logging.LogRecord) -> bool:
+        return not any(isinstance(argument, DefinitionError) for argument in record.args or ())
+
+    logger = logging.getLogger("toolcrib")
+    logger.addFilter(keeps)
+    try:
+        yield
+    finally:
+        logger.removeFilter(keeps)

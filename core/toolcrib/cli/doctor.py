@@ -1,0 +1,100 @@
+"""`toolcrib doctor`."""
+
+from __future__ import annotations
+
+import sys
+from contextlib import ExitStack, redirect_stdout
+from dataclasses import asdict, replace
+from typing import Any
+
+import click
+
+from toolcrib.cli.findings import NO_PLUGINS, counted, echo_problem, tally
+from toolcrib.cli.options import ToolboxOptions
+from toolcrib.cli.terminal import echo_json, echo_table, echo_text
+from toolcrib.contracts.errors import describe_exception
+from toolcrib.contracts.problem import Problem
+from toolcrib.discovery.catalogue import CORE, Catalogue, catalogue
+from toolcrib.support.environment import home_folder
+
+
+@click.command("doctor")
+@ToolboxOptions.add_to
+def command(options: ToolboxOptions) -> None:
+    """List the plugins, and what keeps them from working on this machine.
+
+    With a config, a secret or a setting that one of its tools lacks is an error.
+
+    \b
+    Examples:
+      toolcrib doctor
+      toolcrib doctor --config agent.toml --json
+    """
+    from toolcrib.checks.machine import inventory
+
+    installed = catalogue()
+    with redirect_stdout(sys.stderr):  # A plugin's print is not a result.
+        findings = _examine(installed, replace(options, session=None))
+    report: dict[str, Any] = {
+        "toolcrib": installed.distributions[CORE].version,
+        "python": sys.version.split()[0],
+        "executable": sys.executable,
+        "home": str(home_folder()),
+        "plugins": inventory(installed),
+        "problems": [{"source": source, **asdict(problem)} for source, problem in findings],
+    }
+    if options.json:
+        echo_json(report)
+    else:
+        _echo_installation(report)
+        for source, problem in findings:
+            echo_problem(source, problem)
+        click.echo(f"{tally(problem for _, problem in findings)}.")
+    if any(problem.severity == "error" for _, problem in findings):
+        raise click.exceptions.Exit(1)
+
+
+def _examine(installed: Catalogue, options: ToolboxOptions) -> list[tuple[str, Problem]]:
+    from toolcrib.checks.machine import installation_problems, tool_problems
+    from toolcrib.checks.plugins import from_hook
+    from toolcrib.checks.rules import masked
+    from toolcrib.checks.survey import EVERYTHING, survey
+    from toolcrib.discovery.hooks import installed_hooks
+
+    findings = list(installation_problems(installed))
+    hooks, toolbox = installed_hooks(installed), None
+    with ExitStack() as stack:
+        try:
+            found = stack.enter_context(
+                survey([] if options.config else [EVERYTHING], options.open)
+            )
+        except Exception as error:
+            cause = str(error) if isinstance(error, ValueError) else describe_exception(error)
+            message = f"No toolbox can be made, so no tool was examined. {cause}"
+            findings.append((CORE, Problem("toolbox-failed", message)))
+        else:
+            hooks, toolbox = found.toolbox._hooks, found.toolbox
+            findings += tool_problems(found, needed=options.config is not None)
+        findings += from_hook(hooks, "toolcrib_doctor")
+        return [(source, masked(problem, toolbox)) for source, problem in findings]
+
+
+def _echo_installation(report: dict[str, Any]) -> None:
+    echo_text("toolcrib {toolcrib}, on Python {python} ({executable})".format_map(report))
+    echo_text(f"Sessions are saved in {report['home']}\n\n")
+    if report["plugins"]:
+        rows = [(p["source"], p["version"], _provides(p)) for p in report["plugins"]]
+        echo_table(("PLUGIN", "VERSION", "PROVIDES"), rows)
+    else:
+        click.echo(NO_PLUGINS)
+    click.echo()
+
+
+def _provides(plugin: dict[str, Any]) -> str:
+    tools = len(plugin["stateless"]) + len(plugin["stateful"])
+    parts = [counted(tools, "tool")] if tools else []
+    parts += ["hooks"] if plugin["hooks"] else []
+    parts += [
+        f"{k}: {', '.join(plugin[k])}" for k in ("runners", "stores", "commands") if plugin[k]
+    ]
+    return "; ".join(parts)

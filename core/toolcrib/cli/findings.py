@@ -1,0 +1,38 @@
+"""Writing the problems that `toolcrib check` and `toolcrib doctor` find."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+import click
+
+from toolcrib.cli.terminal import printable
+from toolcrib.contracts.problem import Problem
+
+NO_PLUGINS = (
+    "No plugins are installed. From a checkout, `pip install . ./plugins/files` gets one, and "
+    "`toolcrib new NAME` starts your own."
+)
+_COLOURS = {"error": "red", "warning": "yellow", "info": "green"}
+
+
+def echo_problem(subject: str, problem: Problem) -> None:
+    label = click.style(
+        printable(f"{problem.severity}[{problem.code}]"), _COLOURS.get(problem.severity)
+    )
+    click.echo(f"{label} {_one_line(f'{subject}: {problem.message}')}")
+    if problem.fix:
+        click.echo(f"  fix: {_one_line(problem.fix)}")
+
+
+def tally(problems: Iterable[Problem]) -> str:
+    severities = [problem.severity for problem in problems]
+    return ", ".join(counted(severities.count(s), s) for s in ("error", "warning"))
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def _one_line(text: str) -> str:
+    return printable(" ".join(text.split()))
