@@ -1,0 +1,16 @@
+"""The Model Context Protocol in both directions: serve a toolbox, and use a server's tools."""
+
+from typing import TYPE_CHECKING
+
+from toolcrib.support import lazy_exports
+
+if TYPE_CHECKING:
+    from toolcrib_mcp.server.app import create_app
+    from toolcrib_mcp.server.stdio import serve_stdio
+else:
+    # Every toolbox loads this package for its hooks, and the SDK is slow to import.
+    __getattr__ = lazy_exports(
+        __name__, {"create_app": "server.app", "serve_stdio": "server.stdio"}
+    )
+
+__all__ = ["create_app", "serve_stdio"]

@@ -1,0 +1,185 @@
+"""A server's process, as a transport for the SDK's client.
+
+The SDK's own hides the exit status, passes standard error on unmasked, and waits for ever if the
+server dies while a child of it holds the pipes.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import json
+import math
+import shutil
+import subprocess
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+from typing import Any, cast
+
+import anyio
+from anyio.streams.memory import MemoryObjectReceiveStream
+from mcp import types
+from mcp.shared.message import SessionMessage
+
+from toolcrib import ToolError
+from toolcrib.support import BoundedOutput, end_process_tree
+from toolcrib_mcp.client import MAX_MESSAGE_BYTES
+
+_EXIT_SECONDS = 2
+_DRAIN_SECONDS = 0.2
+
+
+class Child(asyncio.SubprocessProtocol):
+    """One run of a server.
+
+    Attributes:
+        gone: Set once it can answer no more.
+    """
+
+    def __init__(self, command: Sequence[str], env: Mapping[str, str], cwd: Path) -> None:
+        self.gone = asyncio.Event()
+        self._command, self._env, self._cwd = command, env, cwd
+        self._process: asyncio.SubprocessTransport | None = None
+        self._exited, self._drained = asyncio.Event(), asyncio.Event()
+        self._inbox, self._received = anyio.create_memory_object_stream[Any](math.inf)
+        self._unfinished = bytearray()
+        self._chatter = BoundedOutput(4_000)
+        self._fault = ""
+        self._killed = False
+
+    @asynccontextmanager
+    async def streams(self) -> AsyncIterator[tuple[Any, Any]]:
+        outbox, sent = anyio.create_memory_object_stream[SessionMessage]()
+        with self._inbox, self._received, outbox, sent:
+            await self._spawn()
+            tasks = [asyncio.create_task(work) for work in (self._write(sent), self._watch())]
+            try:
+                yield self._received, outbox
+            finally:
+                for task in tasks:
+                    task.cancel()
+                with anyio.CancelScope(shield=True):
+                    await self._stop()
+
+    def last_words(self) -> str:
+        """How it ended, and what it wrote that was not a message."""
+        status = self._process.get_returncode() if self._process else None
+        ending = self._fault
+        if not ending and status is not None:
+            ending = f"exited with status {status}" if status >= 0 else f"died of signal {-status}"
+        said = self._chatter.text.strip()
+        return " ".join(filter(None, [ending and f"It {ending}.", said and f"It wrote: {said}"]))
+
+    def kill(self) -> None:
+        """End it and all that it started. Any thread may call this."""
+        if self._process is not None and not self._killed:
+            end_process_tree(self._process.get_pid())
+            self._killed = True  # From now on, the id may be another process's.
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._process = cast(asyncio.SubprocessTransport, transport)
+
+    def pipe_data_received(self, fd: int, data: bytes) -> None:
+        if fd == 2:
+            return self._chatter.write(data)
+        self._unfinished += data
+        if b"\n" in data:
+            *lines, self._unfinished = self._unfinished.split(b"\n")
+            for line in lines:
+                self._deliver(bytes(line))
+        if len(self._unfinished) > MAX_MESSAGE_BYTES:
+            self._fault = f"sent a message of over {MAX_MESSAGE_BYTES >> 20} MiB"
+            self._unfinished.clear()
+            self.kill()
+
+    def pipe_connection_lost(self, fd: int, exc: Exception | None) -> None:
+        if fd != 2:
+            self.gone.set()
+
+    def process_exited(self) -> None:
+        self._exited.set()
+        self.gone.set()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._drained.set()
+
+    async def _spawn(self) -> None:
+        program, *arguments = self._command
+        # On Windows this finds npx.cmd. A path is left to be read from the server's folder.
+        found = Path(program).name == program and shutil.which(program, path=self._env.get("PATH"))
+        try:
+            await asyncio.get_running_loop().subprocess_exec(
+                lambda: self,
+                found or program,
+                *arguments,
+                stdin=subprocess.PIPE,
+                cwd=self._cwd,
+                env=dict(self._env),
+                start_new_session=True,
+            )
+        except (OSError, ValueError) as error:
+            raise ToolError(f"{error}. Check its command, args and cwd.") from None
+
+    def _deliver(self, line: bytes) -> None:
+        message = _message(line.decode("utf-8-sig", errors="replace"))
+        if message is None:  # Servers do print banners.
+            return self._chatter.write(line + b"\n")
+        with suppress(anyio.ClosedResourceError, anyio.BrokenResourceError):
+            self._inbox.send_nowait(SessionMessage(message))
+
+    def _stdin(self) -> asyncio.WriteTransport:
+        assert self._process is not None
+        return cast(asyncio.WriteTransport, self._process.get_pipe_transport(0))
+
+    async def _write(self, sent: MemoryObjectReceiveStream[SessionMessage]) -> None:
+        async for item in sent:
+            text = item.message.model_dump_json(by_alias=True, exclude_unset=True)
+            if not self._stdin().is_closing():
+                self._stdin().write(text.encode() + b"\n")
+
+    async def _watch(self) -> None:
+        await self.gone.wait()
+        await self._end()
+        self._inbox.close()  # This fails the requests that still wait.
+
+    async def _stop(self) -> None:
+        assert self._process is not None
+        try:
+            self._stdin().close()
+            if not await _happens(self._exited, _EXIT_SECONDS):
+                self._fault = self._fault or "was stopped"
+                with suppress(ProcessLookupError):
+                    self._process.terminate()
+            await self._end()
+        finally:
+            self.kill()
+            self._process.close()
+
+    async def _end(self) -> None:
+        await _happens(self._exited, _EXIT_SECONDS)
+        self.kill()
+        await _happens(self._exited, _EXIT_SECONDS)
+        await _happens(self._drained, _DRAIN_SECONDS)
+
+
+def _message(text: str) -> types.JSONRPCMessage | None:
+    """The message in a line. A malformed answer becomes an error, or its call would never end."""
+    with suppress(ValueError):
+        return types.jsonrpc_message_adapter.validate_json(text, by_name=False)
+    try:
+        data = json.loads(text)
+    except (ValueError, RecursionError):
+        return None
+    with suppress(ValueError):  # JavaScript sends half a surrogate pair, which only json reads.
+        return types.jsonrpc_message_adapter.validate_python(data, by_name=False)
+    is_answer = isinstance(data, dict) and "jsonrpc" in data and "method" not in data
+    if not (is_answer and type(data.get("id")) in (int, str)):
+        return None
+    error = types.ErrorData(code=types.PARSE_ERROR, message="Its answer was not valid JSON-RPC")
+    return types.JSONRPCError(jsonrpc="2.0", id=data["id"], error=error)
+
+
+async def _happens(event: asyncio.Event, seconds: float) -> bool:
+    with anyio.move_on_after(seconds):
+        await event.wait()
+    return event.is_set()

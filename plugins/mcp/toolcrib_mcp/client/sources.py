@@ -1,0 +1,85 @@
+"""One toolbox's MCP servers, each the source `mcp.NAME`."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Mapping, Sequence
+from fnmatch import fnmatchcase
+from typing import TYPE_CHECKING, Any
+
+from toolcrib import Tool, Toolbox, ToolError, hookimpl
+from toolcrib_mcp.client.credentials import secrets_of
+from toolcrib_mcp.client.settings import read_servers
+from toolcrib_mcp.hooks import SOURCE_PREFIX
+
+if TYPE_CHECKING:
+    from toolcrib_mcp.client.connection import Connection
+
+
+class StartError(ToolError, ValueError):
+    """A selected server could not be reached, so its selector stands for nothing."""
+
+
+class Sources:
+    """Starts a server when a selector first names it. A toolbox's views share its servers."""
+
+    def __init__(self, toolbox: Toolbox, settings: Mapping[str, Any]) -> None:
+        self._settings = settings
+        self._servers = read_servers(settings["mcp"])
+        self._owner = weakref.ref(toolbox)
+        self._connections: dict[str, Connection] = {}
+        self._tools: dict[str, list[Tool]] = {}
+        for server in self._servers.values():
+            for secret in secrets_of(server):
+                toolbox.conceal(secret)
+
+    @hookimpl
+    def toolcrib_collect_tools(self, toolbox: Toolbox, selectors: Sequence[str]) -> list[Tool]:
+        chosen = {name: None for selector in selectors for name in self._selected_by(selector)}
+        left_out = {SOURCE_PREFIX + name for name in self._servers.keys() - chosen.keys()}
+        for section in self._settings:
+            # Reading a section marks it as no mistake: one config serves many toolboxes.
+            if section.partition(":")[0] in left_out:
+                self._settings.get(section)
+        for name in chosen:  # They start side by side.
+            if name not in self._connections:
+                self._start(name, self._owner() or toolbox)
+        for name in chosen:
+            if name not in self._tools:
+                self._tools[name] = self._list(name, toolbox)
+        return [tool for tools in self._tools.values() for tool in tools]
+
+    def _selected_by(self, selector: str) -> list[str]:
+        """A bare name selects no server: each would have to start, to say whether it has it."""
+        pattern, colon, _ = selector.partition(":")
+        if not colon and selector != "*":
+            if selector.removeprefix(SOURCE_PREFIX) in self._servers.keys() - {selector}:
+                raise ValueError(f"{selector!r} is a source. Select its tools as '{selector}:*'.")
+            return []
+        pattern = pattern.replace("_", "-")
+        enabled = [name for name, server in self._servers.items() if not server.disabled]
+        found = [n for n in enabled if fnmatchcase(SOURCE_PREFIX + n.replace("_", "-"), pattern)]
+        if not found and pattern.startswith(SOURCE_PREFIX):
+            known = ", ".join(SOURCE_PREFIX + name for name in enabled) or "none"
+            raise ValueError(f"No enabled MCP server matches {selector!r}. Enabled: {known}.")
+        return found
+
+    def _start(self, name: str, toolbox: Toolbox) -> None:
+        server = self._servers[name].expanded(name, toolbox.environ)
+        for secret in secrets_of(server):
+            toolbox.conceal(secret)
+        from toolcrib_mcp.client.connection import Connection
+
+        connection = Connection(name, server, toolbox.environ, toolbox.config_dir)
+        toolbox.on_close(connection.close)
+        self._connections[name] = connection
+        connection.start()
+
+    def _list(self, name: str, toolbox: Toolbox) -> list[Tool]:
+        from toolcrib_mcp.client.tools import remote_tools
+
+        try:
+            return remote_tools(self._connections[name], toolbox.mask)
+        except ToolError as error:
+            self._connections.pop(name).close()
+            raise StartError(toolbox.mask(error.message), "not_configured") from None

@@ -1,0 +1,22 @@
+"""The hooks that make configured MCP servers into sources of tools. Every toolbox loads this."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from toolcrib import hookimpl
+
+if TYPE_CHECKING:
+    from toolcrib import Toolbox
+
+SOURCE_PREFIX = "mcp."
+
+
+@hookimpl
+def toolcrib_configure(toolbox: Toolbox, settings: Mapping[str, Any]) -> object | None:
+    if "mcp" not in settings:
+        return None
+    from toolcrib_mcp.client.sources import Sources
+
+    return Sources(toolbox, settings)

@@ -1,0 +1,138 @@
+"""Streamable HTTP, as an ASGI app."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import AsyncIterator, Iterable
+from contextlib import asynccontextmanager
+from functools import partial
+from typing import Any
+
+import anyio
+from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
+from starlette.requests import Request
+from starlette.routing import Route, Router
+from starlette.types import Message, Receive, Scope, Send
+
+from toolcrib_mcp.server import IDLE_SECONDS, MAX_BODY_BYTES
+from toolcrib_mcp.server.clients import MOST_CLIENTS, SESSION_HEADER, Clients
+from toolcrib_mcp.server.guard import Guard
+from toolcrib_mcp.server.protocol import new_server
+from toolcrib_mcp.server.recipe import Recipe
+from toolcrib_mcp.server.underway import Underway
+
+PATH = "/mcp"
+
+
+def create_app(
+    tools: Any = (),
+    *,
+    config: str | os.PathLike[str] | None = None,
+    search: bool = False,
+    token: str | None = None,
+    allowed_hosts: Iterable[str] = (),
+    allowed_origins: Iterable[str] = (),
+    idle_seconds: float = IDLE_SECONDS,
+    max_body_bytes: int = MAX_BODY_BYTES,
+    **options: Any,
+) -> App:
+    """An ASGI app that serves tools at `/mcp`, with a toolbox for each client.
+
+    To mount it in another app, enter its `lifespan` from that app's.
+
+    Args:
+        tools: As for `Toolbox`; by default, the config's. Give a stateful tool as a class.
+        config: A TOML file, as for `Toolbox.from_config`.
+        search: Show the tools through `toolcrib_search.searchable`.
+        token: The bearer token that clients must send. Without one, only loopback is served.
+        allowed_hosts: Values of the Host header to accept, besides loopback's.
+        allowed_origins: Values of the Origin header to accept, besides loopback's.
+        idle_seconds: How long a client's state outlives its last use.
+        max_body_bytes: The largest request.
+        **options: `Toolbox` keywords, but for `approve` and `session`. `root` defaults to the
+            current directory, and `store` keeps the state behind handles.
+
+    Raises:
+        ValueError: For a wrong argument, as `Toolbox` does.
+    """
+    recipe = Recipe.of(tools, config, search, options)
+    return App(recipe, token, allowed_hosts, allowed_origins, idle_seconds, max_body_bytes)
+
+
+class App:
+    """What `create_app` gives."""
+
+    def __init__(
+        self,
+        recipe: Recipe,
+        token: str | None,
+        hosts: Iterable[str],
+        origins: Iterable[str],
+        idle_seconds: float,
+        max_body_bytes: int,
+    ) -> None:
+        if not 0 < idle_seconds < math.inf or max_body_bytes <= 0:
+            raise ValueError("The idle time and the body limit must be positive numbers.")
+        guard = Guard(token, hosts, origins)
+        recipe.secrets += [token] if token else []
+        clients = self._clients = Clients(recipe, idle_seconds)
+        self._underway = Underway()
+        call = partial(self._underway.run, clients.call)
+        server = new_server(clients.definitions, call, clients.shared.mask)
+        schemas = {tool["name"]: tool["inputSchema"] for tool in clients.handles.definitions}
+        server.get_tool_input_schema = schemas.get  # Or the SDK lists the tools for each call.
+        self._manager = StreamableHTTPSessionManager(
+            server,
+            session_idle_timeout=idle_seconds,
+            max_request_body_size=max_body_bytes,
+            max_sessions=MOST_CLIENTS,
+        )
+        self._endpoint = _Endpoint(guard, self._manager, clients)
+        self._router = Router([Route(PATH, self._endpoint)], lifespan=self.lifespan)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        await self._router(scope, receive, send)
+
+    @asynccontextmanager
+    async def lifespan(self, _app: object = None) -> AsyncIterator[None]:
+        """Serve while this is entered, once. Leaving it ends all calls and closes every toolbox."""
+        async with self._clients.running(), self._manager.run():
+            self._endpoint.running = True
+            try:
+                yield
+            finally:
+                with anyio.CancelScope(shield=True):
+                    await self._underway.end()
+                self._endpoint.running = False
+
+
+class _Endpoint:
+    def __init__(
+        self, guard: Guard, manager: StreamableHTTPSessionManager, clients: Clients
+    ) -> None:
+        self.running = False
+        self._guard = guard
+        self._manager = manager
+        self._sessions = clients.sessions
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if not self.running:
+            raise RuntimeError(
+                "The MCP app is not running. A mounted app gets no lifespan events, so give the "
+                "outer app `lifespan=app.lifespan`."
+            )
+        request = Request(scope)
+        if (objection := await self._guard.objection(request)) is not None:
+            return await objection(scope, receive, send)
+        if (session := request.headers.get(SESSION_HEADER)) is None:
+            return await self._manager.handle_request(scope, receive, send)
+
+        # The SDK does not tell a handler when its session ends, so that is read off the wire.
+        async def send_and_watch(message: Message) -> None:
+            if request.method == "DELETE" and message.get("status") == 200:
+                self._sessions.discard(session)
+            await send(message)
+
+        with self._sessions.occupy(session):
+            await self._manager.handle_request(scope, receive, send_and_watch)

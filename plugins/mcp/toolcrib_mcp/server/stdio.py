@@ -1,0 +1,59 @@
+"""Serving one client, and one toolbox, over standard input and output."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+from collections.abc import Callable
+from typing import Any, cast
+
+from mcp import types
+from mcp.server.stdio import stdio_server
+
+from toolcrib import Toolbox
+from toolcrib_mcp.server.calls import Outcome, Request
+from toolcrib_mcp.server.pipes import Pipes, claimed_pipes
+from toolcrib_mcp.server.protocol import Context, new_server
+from toolcrib_mcp.server.questions import QuestionsInMemory, answered
+from toolcrib_mcp.server.recipe import Recipe
+from toolcrib_mcp.server.stopping import until_stopped
+
+
+def serve_stdio(
+    tools: Any = (),
+    *,
+    config: str | os.PathLike[str] | None = None,
+    search: bool = False,
+    **options: Any,
+) -> None:
+    """Serve tools until the client leaves or a signal arrives.
+
+    From here on, the process's standard input is empty and its output goes to standard error.
+
+    Args:
+        tools: As for `Toolbox`; by default, the config's.
+        config: A TOML file, as for `Toolbox.from_config`.
+        search: Show the tools through `toolcrib_search.searchable`.
+        **options: `Toolbox` keywords, but for `approve`. `root` defaults to the current directory.
+    """
+    serve(lambda: Recipe.of(tools, config, search, options))
+
+
+def serve(recipe: Callable[[], Recipe]) -> None:
+    with until_stopped(), claimed_pipes() as pipes, recipe().open() as toolbox:
+        asyncio.run(_serve(toolbox, pipes))
+
+
+async def _serve(toolbox: Toolbox, pipes: Pipes) -> None:
+    questions = QuestionsInMemory()
+
+    async def call(context: Context, params: types.CallToolRequestParams) -> Outcome:
+        earlier = await answered(questions, params)
+        return await Request(context, params, params.arguments, questions, earlier).run(toolbox)
+
+    # Async tools are closed on the loop that they ran on.
+    async with toolbox:
+        definitions = toolbox.schemas("mcp")
+        server = new_server(lambda _: definitions, call, toolbox.mask)
+        async with stdio_server(cast(Any, pipes), cast(Any, pipes)) as (incoming, outgoing):
+            await server.run(incoming, outgoing, server.create_initialization_options())
