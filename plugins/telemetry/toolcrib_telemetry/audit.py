@@ -1,0 +1,64 @@
+"""What the audit log says about a call."""
+
+import json
+import os
+from datetime import UTC, datetime
+from typing import Any
+
+from toolcrib import Call, ToolError, ToolResult
+from toolcrib_telemetry.excerpts import arguments_excerpt, excerpt
+from toolcrib_telemetry.logfile import LogFile
+
+FORMAT = 1
+
+
+class AuditLog:
+    """Takes redacted calls and results only."""
+
+    def __init__(self, file: LogFile, content: bool) -> None:
+        self._file = file
+        self._content = content
+
+    def started(self, call: Call) -> None:
+        """Raises `ToolError` if the line is not written, which keeps the tool from running."""
+        try:
+            self._write(_record("started", call))
+        except OSError as error:
+            raise ToolError(
+                f"{call.tool.name} was not run: the audit log cannot be written "
+                f"({error.strerror}). Tell the user, who must mend that first."
+            ) from None
+
+    def finished(self, call: Call, result: ToolResult) -> None:
+        error = result.error
+        record = _record("finished", call)
+        record["outcome"] = error.kind if error else "ok"
+        record["error"] = excerpt(error.message) if error else None
+        record["duration"] = round(result.duration, 6)
+        if record["outcome"] == "unknown_tool" and call.decision is None:
+            record["source"] = record["risk"] = None
+        if self._content and result.ok:
+            record["result"] = excerpt(result.data)
+        self._write(record)
+
+    def _write(self, record: dict[str, Any]) -> None:
+        # All ASCII, so that nothing a model sent can split a line or drive a terminal.
+        self._file.append(json.dumps(record, separators=(",", ":")).encode())
+
+
+def _record(event: str, call: Call) -> dict[str, Any]:
+    toolbox, described = call.toolbox, call.to_dict()
+    session = toolbox.session.id
+    return {
+        "format": FORMAT,
+        "event": event,
+        "time": datetime.now(UTC).isoformat(timespec="microseconds"),
+        "pid": os.getpid(),
+        "session": session and toolbox.mask(session),
+        **{key: described[key] for key in ("id", "parent", "tool", "source", "risk")},
+        "arguments": arguments_excerpt(described["arguments"]),
+        "cwd": described["cwd"],
+        "mode": toolbox.mode,
+        "decision": call.decision,
+        "reason": excerpt(described["reason"]) or None,
+    }

@@ -1,0 +1,54 @@
+"""The hooks of one toolbox that has asked for telemetry."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING, Any
+
+from toolcrib import Call, Toolbox, ToolResult, hookimpl
+from toolcrib_telemetry.audit import AuditLog
+from toolcrib_telemetry.logfile import LogFile
+from toolcrib_telemetry.options import Options
+
+if TYPE_CHECKING:
+    from toolcrib_telemetry.spans import Spans
+
+
+def configured(toolbox: Toolbox, section: Mapping[str, Any]) -> Telemetry | None:
+    """The plugin for these settings, or None if they turn nothing on."""
+    options = Options.checked(section)
+    log = spans = None
+    if options.audit_log is not None:
+        path = toolbox.config_dir / options.audit_log.expanduser()
+        log = AuditLog(LogFile(path), options.content)
+        toolbox.protect(path)
+    if options.spans is not False:
+        from toolcrib_telemetry.spans import Spans
+
+        spans = Spans(None if options.spans is True else options.spans, options.content)
+    return Telemetry(log, spans, options.write_ahead) if log or spans else None
+
+
+class Telemetry:
+    """Passes each call to the log and the spans. A failure of one does not cost the other."""
+
+    def __init__(self, log: AuditLog | None, spans: Spans | None, write_ahead: bool) -> None:
+        self._log = log
+        self._spans = spans
+        self._write_ahead = write_ahead
+
+    @hookimpl
+    def toolcrib_around_call(self, call: Call) -> AbstractContextManager[object] | None:
+        if self._log and self._write_ahead:
+            self._log.started(call.redacted())
+        return self._spans.started(call) if self._spans else None
+
+    @hookimpl
+    def toolcrib_call_finished(self, call: Call, result: ToolResult) -> None:
+        try:
+            if self._log:
+                self._log.finished(call, result)
+        finally:
+            if self._spans:
+                self._spans.finished(call, result)
