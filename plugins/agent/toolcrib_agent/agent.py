@@ -1,0 +1,228 @@
+"""`Agent`: a model and a toolbox."""
+
+from __future__ import annotations
+
+import asyncio
+import inspect
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Mapping
+from functools import partial
+from typing import Any, Self, TypeVar
+
+from toolcrib import Toolbox
+from toolcrib.support import json_data
+from toolcrib_agent.dialects import DIALECTS, masked
+from toolcrib_agent.loop import Loop, Wait
+from toolcrib_agent.models import Model, model_named
+from toolcrib_agent.records import Keeper, Record
+from toolcrib_agent.results import AgentResult, Event, Json
+from toolcrib_agent.signals import ASK_USER, PLANNING, checked_answers
+from toolcrib_agent.watching import Watcher
+
+T = TypeVar("T")
+
+_STRICTER_LAST = ("auto", "ask", "plan")
+_PLAN_MODE = "You can only look, and change nothing. Answer with a plan of what you would do."
+
+
+class Agent:
+    """Lets a model call a toolbox's tools until it has an answer.
+
+    Args:
+        name: What its runs are saved under.
+        tools: A `Toolbox`, or whatever one takes.
+        model: A `Model`, or a name such as `gpt-4o-mini` or `anthropic:claude-sonnet-4-5`.
+            It is needed only to run.
+        instructions: The system prompt.
+        mode: `auto`, `ask` or `plan`. None leaves the toolbox's own.
+        max_steps: The most requests to the model, before the run stops as `out_of_steps`.
+        on_event: Gets each `Event`, one at a time, maybe from another thread.
+        enable_user_questions: Offer the model `ask_user`.
+        enable_planning: Offer the model `set_plan` and `update_step`.
+
+    Attributes:
+        toolbox: The one that was given, or made. Approvals go to its `resolve`.
+    """
+
+    def __init__(
+        self,
+        name: str = "agent",
+        tools: Any = (),
+        model: Model | str | None = None,
+        instructions: str = "",
+        *,
+        mode: str | None = None,
+        max_steps: int = 25,
+        on_event: Callable[[Event], object] | None = None,
+        enable_user_questions: bool = False,
+        enable_planning: bool = False,
+    ) -> None:
+        if not isinstance(name, str) or not name or not name.isprintable():
+            raise ValueError("An agent's name must be printable text. Give its tools as tools=.")
+        if type(max_steps) is not int or max_steps < 1:
+            raise ValueError(f"max_steps must be a whole number from 1, not {max_steps!r}.")
+        if inspect.iscoroutinefunction(on_event):
+            raise ValueError("on_event is never awaited. Give a plain function.")
+        self.name, self.model, self.instructions = name, model, instructions
+        self.mode, self.max_steps, self.on_event = mode, max_steps, on_event
+        self._signals = [ASK_USER] * enable_user_questions + [*PLANNING] * enable_planning
+        self._unmasked: dict[str, Json] = {}
+        self._owns_toolbox = not isinstance(tools, Toolbox)
+        self.toolbox: Toolbox = Toolbox(tools) if self._owns_toolbox else tools
+        try:
+            self._mode(None)
+            if taken := [tool.name for tool in self._signals if tool.name in self.toolbox]:
+                raise ValueError(f"The agent adds its own {taken[0]}. Rename the toolbox's.")
+        except ValueError:
+            self.close()
+            raise
+
+    def run(
+        self, goal: str, *, history: Iterable[Json] = (), mode: str | None = None
+    ) -> AgentResult:
+        """Work on a goal, until it is done or the run has to stop.
+
+        Args:
+            goal: The user's message.
+            history: Earlier messages, such as a finished run's `messages`.
+            mode: Takes the place of the agent's.
+
+        Raises:
+            ModelError: If the model gives no usable response.
+        """
+        return _complete(self._start(_blocking, goal, history, mode))
+
+    async def arun(
+        self, goal: str, *, history: Iterable[Json] = (), mode: str | None = None
+    ) -> AgentResult:
+        """`run`, for async code."""
+        return await self._start(_awaiting, goal, history, mode)
+
+    def resume(
+        self, answers: Mapping[str, Any] | None = None, *, run_id: str | None = None
+    ) -> AgentResult:
+        """Go on with a run that paused, failed or was killed. No call runs twice.
+
+        If it still has to wait, the result says for what.
+
+        Args:
+            answers: To its `questions`, by id.
+            run_id: By default, the run that an agent of this name started last.
+
+        Raises:
+            ValueError: If there is no such run, or the answers do not fit. Nothing is lost.
+        """
+        return _complete(self._resume(_blocking, answers, run_id))
+
+    async def aresume(
+        self, answers: Mapping[str, Any] | None = None, *, run_id: str | None = None
+    ) -> AgentResult:
+        """`resume`, for async code."""
+        return await self._resume(_awaiting, answers, run_id)
+
+    def close(self) -> None:
+        """Close the toolbox, if the agent made it."""
+        if self._owns_toolbox:
+            self.toolbox.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        if self._owns_toolbox:
+            await self.toolbox.aclose()
+
+    def _prompt(self) -> list[str]:
+        """The paragraphs of the system prompt."""
+        return [self.instructions]
+
+    async def _start(
+        self, wait: Wait[Any], goal: str, history: Iterable[Json], mode: str | None
+    ) -> AgentResult:
+        if not isinstance(goal, str) or not goal.strip():
+            raise ValueError("A run needs a goal, as text.")
+        model = self._model()
+        given = json_data([*history, {"role": "user", "content": goal}])
+        messages = masked(given, self.toolbox.mask)
+        record = Record(model.format, self._mode(mode), messages)
+        keeper = Keeper(self.toolbox, self.name)
+        await wait(partial(keeper.start, record), None)
+        return await self._drive(wait, model, keeper, record, None)
+
+    async def _resume(
+        self, wait: Wait[Any], answers: Mapping[str, Any] | None, run_id: str | None
+    ) -> AgentResult:
+        model, keeper = self._model(), Keeper(self.toolbox, self.name)
+        record: Record = await wait(partial(keeper.load, run_id), None)
+        if record.model_format != model.format:
+            raise ValueError(f"Resume this run with a model in the {record.model_format} format.")
+        _fitted(answers, record)  # A mistake must not take the run from whoever has it.
+        record = await wait(partial(keeper.take_over, record.run_id), None)
+        # Under a laxer mode, a call that was refused would run.
+        record.mode = max(record.mode, self._mode(None), key=_STRICTER_LAST.index)
+        return await self._drive(wait, model, keeper, record, _fitted(answers, record))
+
+    async def _drive(
+        self, wait: Wait[Any], model: Model, keeper: Keeper, record: Record, answers: Json | None
+    ) -> AgentResult:
+        paragraphs = [*self._prompt(), _PLAN_MODE if record.mode == "plan" else ""]
+        prompt = self.toolbox.mask(json_data("\n\n".join(filter(None, paragraphs))))
+        watcher = Watcher({tool.name for tool in self._signals}, self.on_event)
+        with self.toolbox.derive(add=self._signals, mode=record.mode, plugins=[watcher]) as view:
+            watcher.view = view
+            loop = Loop(
+                record, keeper, view, watcher, model, prompt, self.max_steps, wait, self._unmasked
+            )
+            return await loop.drive(answers)
+
+    def _mode(self, given: str | None) -> str:
+        mode = next(mode for mode in (given, self.mode, self.toolbox.mode) if mode is not None)
+        if mode not in _STRICTER_LAST:
+            raise ValueError(f"{mode!r} is not a mode. Use one of: {', '.join(_STRICTER_LAST)}.")
+        return mode
+
+    def _model(self) -> Model:
+        model = self.model
+        if model is None:
+            raise ValueError(f"The agent {self.name!r} needs a model to run. Give it model=.")
+        if isinstance(model, str):
+            model = model_named(model, environ=self.toolbox.environ)
+        if getattr(model, "format", None) not in DIALECTS or not hasattr(model, "complete"):
+            raise ValueError(
+                "A model is a name, an OpenAIModel, an AnthropicModel, or an object with "
+                "`complete` and a `format` of 'openai' or 'anthropic'."
+            )
+        for secret in getattr(model, "secrets", ()):
+            self.toolbox.conceal(secret)
+        return model
+
+
+def _fitted(answers: Mapping[str, Any] | None, record: Record) -> Json | None:
+    if record.asked is not None and answers is not None:
+        return checked_answers(record.asked["questions"], answers)
+    if answers:
+        raise ValueError("This run is not waiting for answers. Resume it without any.")
+    return None
+
+
+async def _blocking(function: Callable[[], T], _: Callable[[], Awaitable[T]] | None) -> T:
+    return function()
+
+
+async def _awaiting(function: Callable[[], T], twin: Callable[[], Awaitable[T]] | None) -> T:
+    return await (asyncio.to_thread(function) if twin is None else twin())
+
+
+def _complete(run: Coroutine[Any, Any, AgentResult]) -> AgentResult:
+    """Under `_blocking` nothing suspends, so `run` needs no event loop, and works inside one."""
+    try:
+        run.send(None)
+    except StopIteration as stop:
+        result: AgentResult = stop.value
+        return result
+    raise AssertionError("a blocking run suspended")

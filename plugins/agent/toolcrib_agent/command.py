@@ -1,0 +1,138 @@
+"""`toolcrib agent`."""
+
+from __future__ import annotations
+
+import json
+import os
+import shlex
+import sys
+from contextlib import redirect_stdout
+from typing import TYPE_CHECKING
+
+import click
+
+from toolcrib import ToolboxOptions, ToolResult
+
+if TYPE_CHECKING:
+    from toolcrib_agent.agent import Agent
+    from toolcrib_agent.results import AgentResult
+
+
+class _WithManyTools(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """Read `--tools a b` as `--tools a --tools b`. Click has no option of any length."""
+        words: list[str] = []
+        for word in args:
+            if words[-2:-1] == ["--tools"] and not word.startswith("-"):
+                words.append("--tools")
+            words.append(word)
+        return super().parse_args(ctx, words)
+
+
+@click.command("agent", cls=_WithManyTools)
+@click.argument("goal", required=False)
+@click.option("--tools", multiple=True, metavar="SELECTOR...", help="By default, the config's.")
+@click.option(
+    "--model", required=True, metavar="NAME", help="As it is, or after openai: or anthropic:."
+)
+@click.option("--base-url", metavar="URL", help="Another server, such as Ollama or vLLM.")
+@click.option("--instructions", default="", help="The system prompt.")
+@click.option(
+    "--max-steps", type=click.IntRange(1), default=25, show_default=True, help="Model requests."
+)
+@click.option("--resume", is_flag=True, help="Go on with the session's run, and ignore GOAL.")
+@click.option("--answer", "answers", multiple=True, metavar="ID=VALUE", help="With --resume.")
+@ToolboxOptions.add_to
+def command(
+    goal: str | None,
+    tools: tuple[str, ...],
+    model: str,
+    base_url: str | None,
+    instructions: str,
+    max_steps: int,
+    resume: bool,
+    answers: tuple[str, ...],
+    options: ToolboxOptions,
+) -> None:
+    """Let a model work on a goal. By default the mode is ask, and the root is this folder.
+
+    \b
+    Examples:
+      toolcrib agent "Fix the failing test" --tools 'files:*' run_pytest --model gpt-4o-mini
+      toolcrib agent --resume --session fix --tools 'files:*' run_pytest --model gpt-4o-mini
+    """
+    from toolcrib_agent import Agent, ModelError, console
+    from toolcrib_agent.models import model_named
+
+    if resume and options.session is None:
+        raise ValueError("--resume needs the --session that the run was saved under.")
+    if not resume and goal is None:
+        raise ValueError("Give a goal first, as in: toolcrib agent \"Tidy up\" --tools 'files:*'")
+    if answers and not (resume and all("=" in answer for answer in answers)):
+        raise ValueError("Give each answer as --answer ID=VALUE, with --resume.")
+    given = dict(answer.split("=", 1) for answer in answers)
+    # What a tool prints is not the answer.
+    with redirect_stdout(sys.stderr), options.open(tools, mode="ask", root=os.getcwd()) as toolbox:
+        can_be_answered = console.can_ask() or options.session is not None
+        agent = Agent(
+            tools=toolbox,
+            model=model_named(model, base_url=base_url),
+            instructions=instructions,
+            max_steps=max_steps,
+            on_event=console.Display(),
+            enable_user_questions=can_be_answered and "ask_user" not in toolbox,
+            enable_planning="set_plan" not in toolbox and "update_step" not in toolbox,
+        )
+        try:
+            result = _converse(
+                agent, agent.resume(given or None) if resume else agent.run(goal or "")
+            )
+        except ModelError as error:
+            result = error.result
+    _report(result, options)
+
+
+def _converse(agent: Agent, result: AgentResult) -> AgentResult:
+    from toolcrib_agent import console
+
+    while result.questions and console.can_ask():
+        answers = {question["id"]: console.ask(question) for question in result.questions}
+        result = agent.resume(answers, run_id=result.run_id)
+    return result
+
+
+def _report(result: AgentResult, options: ToolboxOptions) -> None:
+    from toolcrib_agent.console import say
+
+    if options.json:
+        click.echo(json.dumps(result.to_dict(), indent=2))
+    elif result.status in ("done", "cut_off"):
+        options.report(ToolResult(result.content, result.content, result.content))
+    if result.status != "done":
+        for line in _explanation(result, options):
+            say(line)
+        raise click.exceptions.Exit(1)
+
+
+def _explanation(result: AgentResult, options: ToolboxOptions) -> list[str]:
+    """Why the run stopped, and the next step."""
+    from toolcrib_agent.console import describe
+
+    if result.status == "cut_off":
+        return ["The answer was cut off at the model's token limit. Ask for less at a time."]
+    if result.questions:
+        asked = [f"  {question['id']}: {describe(question)}" for question in result.questions]
+        return ["The model asks:", *asked, "Repeat this command with --resume --answer ID=VALUE."]
+    lines = [result.content]
+    for call in result.pending_approval:
+        lines.append(f"  {call['tool']} {json.dumps(call['arguments'], ensure_ascii=False)}")
+    if options.session is None and result.pending_approval:
+        return [*lines, "There is no terminal to ask at. Add --session NAME, or use --mode auto."]
+    if options.session is None:
+        return lines
+    if result.pending_approval:
+        ids = [call["id"] for call in result.pending_approval]
+        config = ["--config", options.config] if options.config else []
+        approve = shlex.join(["toolcrib", "sessions", "approve", options.session, *ids, *config])
+        return [*lines, f"Run `{approve}`, then repeat this command with --resume."]
+    return [*lines, "To go on, repeat this command with --resume."]

@@ -1,0 +1,93 @@
+"""Showing a run on standard error, and putting its questions to the person there."""
+
+from __future__ import annotations
+
+import json
+import sys
+
+import click
+
+from toolcrib_agent.results import Event, Json
+from toolcrib_agent.signals import checked_answer
+
+_MARKS = {"pending": " ", "running": ">", "done": "x", "skipped": "-", "error": "!"}
+_WIDTH = 160
+
+
+def say(line: str) -> None:
+    """Write a line. What a model or a file wrote cannot steer the terminal."""
+    click.echo(_printable(line), err=True)
+
+
+class Display:
+    """An `on_event` callback."""
+
+    def __init__(self) -> None:
+        self._started: set[str] = set()
+        self._plan: list[Json] = []
+
+    def __call__(self, event: Event) -> None:
+        data = event.data
+        if event.type == "reply" and data["calls"]:
+            for line in data["text"].splitlines():
+                say(line)
+        elif event.type in ("call_started", "call_finished"):
+            self._show_call(data)
+        elif event.type == "plan":
+            self._show_plan(data["plan"])
+
+    def _show_call(self, call: Json) -> None:
+        indent, name = "    " * bool(call["parent"]), call["tool_name"]
+        if call["call_id"] not in self._started:  # One that is refused never starts.
+            self._started.add(call["call_id"])
+            say(_short(f"{indent}> {name} {json.dumps(call['args'], ensure_ascii=False)}"))
+        if "status" in call:
+            say(_short(f"{indent}< {name} {call['status']}: {' '.join(call['output'].split())}"))
+
+    def _show_plan(self, plan: list[Json]) -> None:
+        is_new = [s["description"] for s in plan] != [s["description"] for s in self._plan]
+        if is_new:
+            say("Plan:")
+        for step in plan:
+            if is_new or step not in self._plan:
+                say(f"  [{_MARKS[step['status']]}] {step['step']}. {step['description']}")
+        self._plan = plan
+
+
+def can_ask() -> bool:
+    return sys.stdin.isatty() and sys.stderr.isatty()
+
+
+def ask(question: Json) -> object:
+    """Ask until the answer fits."""
+    while True:
+        click.echo(f"{_printable(describe(question))} ", err=True, nl=False)
+        if not (line := sys.stdin.readline()):
+            raise click.Abort
+        try:
+            return checked_answer(question, line.strip())
+        except ValueError as error:
+            say(str(error))
+
+
+def describe(question: Json) -> str:
+    options = [
+        f"{o['value']} ({o['label']})" if o["label"] not in ("", o["value"]) else o["value"]
+        for o in question["options"] or ()
+    ]
+    hint = {
+        "single_choice": f"one of: {', '.join(options)}",
+        "multi_choice": f"any of: {', '.join(options)}",
+        "boolean": "yes or no",
+        "number": "a number",
+    }.get(question["type"])
+    hints = "; ".join(filter(None, [hint, None if question["required"] else "optional"]))
+    return f"{question['text']} [{hints}]" if hints else str(question["text"])
+
+
+def _printable(text: str) -> str:
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def _short(text: str) -> str:
+    return text if len(text) <= _WIDTH else f"{text[: _WIDTH - 3]}..."

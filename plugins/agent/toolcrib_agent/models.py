@@ -1,0 +1,154 @@
+"""The model protocol, and the two official SDKs behind it."""
+
+from __future__ import annotations
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from importlib import import_module
+from typing import Any, Protocol
+
+from toolcrib_agent.results import Json
+
+# Local servers take any key, and masking "ollama" or "EMPTY" would blot out ordinary text.
+_SHORTEST_REAL_KEY = 16
+
+
+class Model(Protocol):
+    """What an agent needs of a model.
+
+    It may also have an async `acomplete`, which `arun` prefers to a thread, and `secrets`, the
+    values to mask.
+    """
+
+    @property
+    def format(self) -> str:
+        """`openai` or `anthropic`: the shape of its messages, tools and responses."""
+
+    def complete(self, instructions: str, messages: list[Json], tools: list[Json]) -> Json:
+        """Send one request, and return the whole response as a dict."""
+
+
+class _SdkModel(ABC):
+    format: str
+    _client_name: str
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        api_key: str | None = None,
+        base_url: str | None = None,
+        timeout: float = 600,
+        max_retries: int = 2,
+        environ: Mapping[str, str] | None = None,
+        **parameters: Any,
+    ) -> None:
+        if not isinstance(name, str) or not name.strip():
+            raise ValueError("A model needs its provider's name for it, such as 'gpt-4o-mini'.")
+        if taken := parameters.keys() & {"model", "messages", "system", "tools", "stream"}:
+            raise ValueError(f"The agent sets {' and '.join(sorted(taken))}. Leave that out.")
+        self.name = name
+        self._given = {"API_KEY": api_key, "BASE_URL": base_url}
+        self._environ = os.environ if environ is None else environ
+        self._limits = {"timeout": timeout, "max_retries": max_retries}
+        self._parameters = parameters
+
+    @property
+    def secrets(self) -> list[str]:
+        """The API key, for the toolbox to mask."""
+        key = self._setting("API_KEY") or ""
+        return [key] if len(key) >= _SHORTEST_REAL_KEY else []
+
+    def complete(self, instructions: str, messages: list[Json], tools: list[Json]) -> Json:
+        """Send one request. The SDK retries rate limits and lost connections."""
+        with self._client("") as client:
+            return _as_dict(self._send(client, instructions, messages, self._options(tools)))
+
+    async def acomplete(self, instructions: str, messages: list[Json], tools: list[Json]) -> Json:
+        """`complete`, for async code."""
+        # A client for each request belongs to no event loop, and leaves nothing to close.
+        async with self._client("Async") as client:
+            return _as_dict(await self._send(client, instructions, messages, self._options(tools)))
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.name}>"
+
+    @abstractmethod
+    def _send(self, client: Any, instructions: str, messages: list[Json], options: Json) -> Any:
+        """Make the SDK's call."""
+
+    def _options(self, tools: list[Json]) -> Json:
+        return {**self._parameters, "model": self.name, **({"tools": tools} if tools else {})}
+
+    def _setting(self, name: str) -> str | None:
+        return self._given[name] or self._environ.get(f"{self.format.upper()}_{name}") or None
+
+    def _client(self, prefix: str) -> Any:
+        try:
+            sdk = import_module(self.format)
+        except ImportError:
+            raise ValueError(
+                f"{self.name} needs the {self.format} package. Install it, or the extra "
+                f"toolcrib-agent[{self.format}]."
+            ) from None
+        key, url = self._setting("API_KEY"), self._setting("BASE_URL")
+        if key is None and url is None:
+            raise ValueError(
+                f"{self.name} has no API key. Set {self.format.upper()}_API_KEY, or give the "
+                "base URL of a server that needs none."
+            )
+        client = getattr(sdk, prefix + self._client_name)
+        return client(api_key=key or "none", base_url=url, **self._limits)
+
+
+class OpenAIModel(_SdkModel):
+    """A model behind OpenAI's Chat Completions API, on any server that speaks it.
+
+    Args:
+        name: The server's name for the model.
+        api_key: By default, `OPENAI_API_KEY`.
+        base_url: By default `OPENAI_BASE_URL`, or else OpenAI's own.
+        timeout: Seconds to wait for one request.
+        max_retries: How often the SDK repeats a request that failed on the way.
+        environ: Stands in for `os.environ`.
+        **parameters: More of the request, such as `temperature`.
+    """
+
+    format = "openai"
+    _client_name = "OpenAI"
+
+    def _send(self, client: Any, instructions: str, messages: list[Json], options: Json) -> Any:
+        system = [{"role": "system", "content": instructions}] if instructions else []
+        return client.chat.completions.create(messages=[*system, *messages], **options)
+
+
+class AnthropicModel(_SdkModel):
+    """A model behind Anthropic's Messages API.
+
+    It takes `OpenAIModel`'s arguments, and reads `ANTHROPIC_API_KEY` and `ANTHROPIC_BASE_URL`.
+    `max_tokens` is 8192 unless given.
+    """
+
+    format = "anthropic"
+    _client_name = "Anthropic"
+
+    def _send(self, client: Any, instructions: str, messages: list[Json], options: Json) -> Any:
+        defaults = {"max_tokens": 8192, **({"system": instructions} if instructions else {})}
+        return client.messages.create(messages=messages, **{**defaults, **options})
+
+
+def model_named(name: str, **options: Any) -> Model:
+    """The model for `openai:NAME` or `anthropic:NAME`. A bare name is OpenAI's, unless Claude's."""
+    provider, _, rest = name.partition(":")
+    if provider not in ("openai", "anthropic"):  # Ollama's own names have colons.
+        provider, rest = "anthropic" if name.startswith("claude") else "openai", name
+    return (OpenAIModel if provider == "openai" else AnthropicModel)(rest, **options)
+
+
+def _as_dict(response: Any) -> Json:
+    if not hasattr(response, "to_dict"):
+        raise ValueError("The server's answer is not a model's response. Check the base URL.")
+    # Compatible servers stray from the SDK's types, and the dialects put that right.
+    data: Json = response.to_dict(mode="json", warnings=False)
+    return data

@@ -1,0 +1,182 @@
+import json
+import os
+import re
+import select
+import shlex
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+from tests.outside import REPOSITORY
+from tests.plugins.agent.servers import HANG
+from tests.plugins.agent.tools import notes, survivors
+
+TOOLS = ("add", "note", "write", "linger")
+COMMAND = ["agent", "Go", "--tools", *TOOLS, "--model", "test-model"]
+QUESTION = ("ask_user", {"questions": [{"id": "n", "text": "How many?", "type": "number"}]})
+
+
+@pytest.fixture
+def model(crib, openai_server, monkeypatch):
+    points = {"toolcrib.tools.stateless": {name: name for name in TOOLS}}
+    crib.add_plugin("desk", source="from tests.plugins.agent.tools import *", entry_points=points)
+    path = os.pathsep.join(map(str, [crib.site, REPOSITORY]))
+    for name, value in {**openai_server.environ(), "PYTHONPATH": path}.items():
+        monkeypatch.setenv(name, value)
+    return openai_server
+
+
+@pytest.fixture
+def start():
+    children = []
+
+    def start(**streams):
+        command = [sys.executable, "-m", "toolcrib", *COMMAND]
+        children.append(subprocess.Popen(command, stdout=subprocess.PIPE, text=True, **streams))
+        return children[-1]
+
+    yield start
+    for child in children:
+        child.kill()
+        child.communicate()
+
+
+def test_calls_and_the_plan_are_shown_and_the_answer_is_the_output(crib, model):
+    model.reply(("set_plan", {"steps": ["Add"]}), ("add", {"a": 1, "b": 2}), text="On it\x1b[2J")
+    model.reply(("update_step", {"step": 1, "status": "done"}))
+    model.reply(text="It is 3.")
+
+    result = crib.run(*COMMAND)
+
+    assert (result.exit_code, result.stdout) == (0, "It is 3.\n")
+    assert result.stderr.splitlines() == [
+        r"On it\x1b[2J",
+        "Plan:",
+        "  [ ] 1. Add",
+        '> add {"a": 1, "b": 2}',
+        "< add success: 3",
+        "  [x] 1. Add",
+    ]
+
+
+def test_the_mode_is_ask(crib, model):
+    model.reply(("note", {"text": "a"}))
+
+    result = crib.run(*COMMAND)
+
+    assert (result.exit_code, result.stdout, notes()) == (1, "", [])
+    assert "Add --session" in result.stderr
+    assert "ask_user" not in model.offered()
+
+
+def test_the_root_is_the_current_folder(crib, model, monkeypatch, tmp_path):
+    Path("inner").mkdir()
+    monkeypatch.chdir("inner")
+    model.reply(*[("write", {"path": path, "text": "x"}) for path in ("../out", "in")])
+    model.reply(text="Done.")
+
+    result = json.loads(crib.run(*COMMAND, "--mode", "auto", "--json").stdout)
+
+    assert [entry["status"] for entry in result["tools_executed"]] == ["denied", "success"]
+    assert not (tmp_path / "out").exists()
+
+
+def test_the_advice_at_each_pause_works(crib, model):
+    model.reply(("note", {"text": "a"}))
+    model.reply(QUESTION)
+    model.script.append(401)
+    model.reply(text="Done.")
+    again = [*COMMAND, "--session", "s", "--resume"]
+
+    advice = re.search(r"`toolcrib (.*)`", crib.run(*again[:-1]).stderr)[1]
+    assert crib.run(*shlex.split(advice)).exit_code == 0
+    assert "n: How many? [a number]" in crib.run(*again).stderr
+    assert crib.run(*again, "--answer", "n=lots").exit_code == 2
+    assert "AuthenticationError" in crib.run(*again, "--answer", "n=2").stderr
+
+    assert (crib.run(*again).stdout, notes()) == ("Done.\n", ["a"])
+    assert model.answers() == ["noted a", '{"n": 2}']
+
+
+def test_running_out_of_steps_fails_the_command(crib, model):
+    model.reply(("add", {"a": 1, "b": 2}))
+
+    result = crib.run(*COMMAND, "--max-steps", "1")
+
+    assert (result.exit_code, result.stdout) == (1, "")
+    assert "Ran out of steps" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("--tools add Go", "Give a goal first"),
+        ("Go", "Name some tools"),
+        ("Go --tools ad", "'add'"),
+        ("--resume --tools add", "--session"),
+        ("--resume --tools add --session new", "no unfinished run"),
+        ("Go --tools add --answer n=1", "with --resume"),
+    ],
+)
+def test_wrong_usage(crib, model, words, message):
+    result = crib.run("agent", *words.split(), "--model", "test-model")
+
+    assert result.exit_code == 2
+    assert message in result.stderr
+
+
+@pytest.mark.slow
+def test_at_a_terminal_it_asks_there(model, start):
+    model.reply(("note", {"text": "a"}))
+    model.reply(QUESTION)
+    model.reply(text="Done.")
+    screen, terminal = os.openpty()
+    child = start(stdin=terminal, stderr=terminal)
+
+    for prompt, typed in [("Run it?", "y"), ("How many?", "lots"), ("must be a number", "2")]:
+        shown = b""
+        while prompt.encode() not in shown:
+            assert select.select([screen], [], [], 60)[0], shown
+            shown += os.read(screen, 4096)
+        os.write(screen, f"{typed}\n".encode())
+
+    assert child.communicate(timeout=60)[0] == "Done.\n"
+    assert model.answers() == ["noted a", '{"n": 2}']
+    os.close(screen)
+    os.close(terminal)
+
+
+@pytest.mark.slow
+def test_ctrl_c_ends_a_request(model, start):
+    model.script.append(HANG)
+    child = start(stderr=subprocess.PIPE)
+    assert model.hanging.wait(60)
+
+    child.send_signal(signal.SIGINT)
+
+    assert "Traceback" not in child.communicate(timeout=60)[1]
+    assert child.returncode != 0
+    assert model.hung_up.wait(60)
+
+
+NOT_CANCELLED = pytest.mark.xfail(reason="a sync respond does not cancel calls that overlap")
+
+
+@pytest.mark.parametrize("names", ["a", pytest.param("ab", marks=NOT_CANCELLED)])
+@pytest.mark.slow
+def test_ctrl_c_leaves_no_process_running(model, start, names):
+    model.reply(*[("linger", {"name": name}) for name in names])
+    child = start(stderr=subprocess.PIPE)
+    files = [Path(f"{name}.pid") for name in names]
+    while not all(file.exists() and file.read_text() for file in files):
+        assert child.poll() is None
+        time.sleep(0.05)
+
+    child.send_signal(signal.SIGINT)
+
+    assert "Traceback" not in child.communicate(timeout=60)[1]
+    assert survivors(files) == []
