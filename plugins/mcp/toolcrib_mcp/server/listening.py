@@ -14,7 +14,7 @@ import uvicorn
 
 from toolcrib_mcp.server.app import PATH, App
 from toolcrib_mcp.server.guard import is_exposed
-from toolcrib_mcp.server.stopping import until_stopped
+from toolcrib_mcp.server.stopping import Stop, until_stopped
 from toolcrib_mcp.server.underway import Underway
 
 # After SIGTERM, calls get this long to finish. Ctrl-C ends them at once.
@@ -26,9 +26,10 @@ def listen(make_app: Callable[[str], App], host: str, port: int, has_token: bool
     """Serve until a signal arrives. `make_app` gets the host as a Host header spells it."""
     host = host.strip("[]")
     name = f"[{host}]" if ":" in host else host
-    with until_stopped(), _bound(host, port, has_token) as listener:
+    with until_stopped() as stop, _bound(host, port, has_token) as listener:
         app = make_app(name)
-        asyncio.run(_serve(app, listener, f"http://{name}:{listener.getsockname()[1]}{PATH}"))
+        url = f"http://{name}:{listener.getsockname()[1]}{PATH}"
+        asyncio.run(_serve(app, listener, url, stop))
 
 
 def _bound(host: str, port: int, has_token: bool) -> socket.socket:
@@ -51,8 +52,7 @@ def _bound(host: str, port: int, has_token: bool) -> socket.socket:
     return listener
 
 
-async def _serve(app: App, listener: socket.socket, url: str) -> None:
-    # The lifespan is held here, because uvicorn skips its end after a second Ctrl-C.
+async def _serve(app: App, listener: socket.socket, url: str, stop: Stop) -> None:
     config = uvicorn.Config(
         app,
         lifespan="off",
@@ -60,9 +60,11 @@ async def _serve(app: App, listener: socket.socket, url: str) -> None:
         log_level="warning",
         timeout_graceful_shutdown=_GRACE_SECONDS + _CLEAN_UP_SECONDS,
     )
+    server = _Server(config, app._underway)
+    stop.call(lambda: server.handle_exit(signal.SIGINT, None))
     async with app.lifespan():
         click.echo(f"Serving MCP at {url}", err=True)
-        await _Server(config, app._underway).serve([listener])
+        await server.serve([listener])
 
 
 class _Server(uvicorn.Server):
@@ -76,4 +78,5 @@ class _Server(uvicorn.Server):
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
         grace = _GRACE_SECONDS if sig == signal.SIGTERM else 0
         self._loop.call_soon_threadsafe(self._loop.call_later, grace, self._underway.interrupt)
-        super().handle_exit(sig, frame)
+        if not self.should_exit:  # At a second Ctrl-C, uvicorn would skip the clean-up.
+            super().handle_exit(sig, frame)

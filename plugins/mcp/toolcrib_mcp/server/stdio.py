@@ -7,6 +7,7 @@ import os
 from collections.abc import Callable
 from typing import Any, cast
 
+import anyio
 from mcp import types
 from mcp.server.stdio import stdio_server
 
@@ -16,7 +17,7 @@ from toolcrib_mcp.server.pipes import Pipes, claimed_pipes
 from toolcrib_mcp.server.protocol import Context, new_server
 from toolcrib_mcp.server.questions import QuestionsInMemory, answered
 from toolcrib_mcp.server.recipe import Recipe
-from toolcrib_mcp.server.stopping import until_stopped
+from toolcrib_mcp.server.stopping import Stop, until_stopped
 
 
 def serve_stdio(
@@ -40,11 +41,11 @@ def serve_stdio(
 
 
 def serve(recipe: Callable[[], Recipe]) -> None:
-    with until_stopped(), claimed_pipes() as pipes, recipe().open() as toolbox:
-        asyncio.run(_serve(toolbox, pipes))
+    with until_stopped() as stop, claimed_pipes() as pipes, recipe().open() as toolbox:
+        asyncio.run(_serve(toolbox, pipes, stop))
 
 
-async def _serve(toolbox: Toolbox, pipes: Pipes) -> None:
+async def _serve(toolbox: Toolbox, pipes: Pipes, stop: Stop) -> None:
     questions = QuestionsInMemory()
 
     async def call(context: Context, params: types.CallToolRequestParams) -> Outcome:
@@ -55,5 +56,7 @@ async def _serve(toolbox: Toolbox, pipes: Pipes) -> None:
     async with toolbox:
         definitions = toolbox.schemas("mcp")
         server = new_server(lambda _: definitions, call, toolbox.mask)
-        async with stdio_server(cast(Any, pipes), cast(Any, pipes)) as (incoming, outgoing):
-            await server.run(incoming, outgoing, server.create_initialization_options())
+        with anyio.CancelScope() as serving:
+            stop.call(serving.cancel)
+            async with stdio_server(cast(Any, pipes), cast(Any, pipes)) as (incoming, outgoing):
+                await server.run(incoming, outgoing, server.create_initialization_options())

@@ -1,0 +1,89 @@
+"""A 2025 server without the SDK, so that it starts at once and can misbehave. Flags say how."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+
+OBJECT = {"type": "object"}
+ANYTHING = {**OBJECT, "additionalProperties": True}
+URL = {**OBJECT, "properties": {"url": {"type": "string"}}, "required": ["url"]}
+PAGES = [
+    [
+        {"name": "open_page", "inputSchema": URL},
+        {"name": "click", "inputSchema": OBJECT, "annotations": {"readOnlyHint": True}},
+        {"name": "crash", "inputSchema": OBJECT, "annotations": {"destructiveHint": True}},
+        {"name": "hang", "inputSchema": OBJECT},
+    ],
+    [
+        {"name": "about", "inputSchema": OBJECT},
+        {"name": "reply", "inputSchema": ANYTHING},
+        {"name": "fs/echo.all", "inputSchema": ANYTHING},
+        {"name": "typed", "inputSchema": ANYTHING, "outputSchema": URL},
+        {"name": "broken", "inputSchema": {**OBJECT, "properties": {"a": {"type": "text"}}}},
+    ],
+]
+page = None
+
+
+def send(**message):
+    print(json.dumps({"jsonrpc": "2.0", **message}), flush=True)
+
+
+def note(event):
+    with open("events", "a") as file:
+        print(event, file=file)
+
+
+def text(value):
+    return {"result": {"content": [{"type": "text", "text": value}]}}
+
+
+def call(name, arguments, meta):
+    global page
+    note(name)
+    if name == "open_page":
+        page = arguments["url"]
+        return text("opened")
+    if name == "click":
+        progress = {"progressToken": meta["progressToken"], "progress": 1, "total": 2}
+        send(method="notifications/progress", params=progress)
+        return text(f"clicked on {page}")
+    if name == "crash":
+        sys.exit(f"out of memory, with {os.environ.get('API_TOKEN')}")
+    if name == "about":
+        about = {"pid": os.getpid(), "helper": helper and helper.pid, "env": dict(os.environ)}
+        return {"result": {"content": [], "structuredContent": {**about, "cut": "a\ud83d"}}}
+    if name == "fs/echo.all":
+        return text(json.dumps(arguments))
+    return arguments if name in ("reply", "typed") else None
+
+
+def answer(method, params):
+    if method == "initialize":
+        info = {"name": "stranger", "version": "1"}
+        hello = {"protocolVersion": "2025-11-25", "capabilities": {"tools": {}}, "serverInfo": info}
+        return {"result": hello}
+    if method == "tools/list":
+        last = "cursor" in params and "--endless" not in sys.argv
+        return {"result": {"tools": PAGES[1]} if last else {"tools": PAGES[0], "nextCursor": "2"}}
+    if method == "tools/call":
+        return call(params["name"], params.get("arguments"), params["_meta"])
+    if "--touchy" in sys.argv:
+        sys.exit("initialize must come first")
+    return {"error": {"code": -32601, "message": "No such method"}}
+
+
+helper = subprocess.Popen(["sleep", "300"]) if "--helper" in sys.argv else None
+note(f"started {os.getpid()}")
+print("A banner, where only messages belong.", flush=True)
+for line in sys.stdin:
+    request = json.loads(line)
+    if request["method"] == "notifications/cancelled":
+        note("cancelled")
+    elif "id" in request and "--mute" not in sys.argv:
+        if reply := answer(request["method"], request.get("params") or {}):
+            send(id=request["id"], **reply)
+if "--stubborn" in sys.argv:
+    time.sleep(300)

@@ -1,0 +1,99 @@
+"""Servers as sources of tools, over HTTP."""
+
+import socket
+from concurrent.futures import ThreadPoolExecutor
+from urllib.parse import urlsplit
+
+import pytest
+from mcp.server import MCPServer
+from starlette.responses import PlainTextResponse
+
+from tests.plugins.mcp.hosts import REVISIONS, connect, eventually, over_http
+from tests.plugins.mcp.served import STATELESS, Tally
+from toolcrib import Tool, Toolbox
+from toolcrib_mcp import create_app
+
+TOKEN = "token-0123456789abcdef"
+
+
+def settings_for(url, **more):
+    return {"mcp": {"servers": {"far": {"url": url, **more}}}}
+
+
+def only_2025(app):
+    async def older(scope, receive, send):
+        probed = dict(scope.get("headers", ())).get(b"mcp-method") == b"server/discover"
+        await (PlainTextResponse("Unknown", 400) if probed else app)(scope, receive, send)
+
+    return older
+
+
+def test_headers_are_sent_and_kept_secret():
+    app = create_app([Tool("echo", function=lambda: TOKEN[::-1])], token=TOKEN)
+    with over_http(app) as url:
+        with pytest.raises(ValueError, match=r"HTTP 401 Unauthorized\. Check its headers"):
+            Toolbox("mcp.far:*", settings=settings_for(url))
+        settings = settings_for(url, headers={"Authorization": "Bearer ${FAR}"})
+        with Toolbox("mcp.far:*", settings=settings, environ={"FAR": TOKEN}) as box:
+            assert box["echo"]() == TOKEN[::-1]
+            assert box.mask(f"sent {TOKEN}") == "sent ***"
+        with pytest.raises(ValueError, match="one line"):
+            Toolbox("mcp.far:*", settings=settings, environ={"FAR": "a\r\nX-Other: b"})
+
+
+def test_a_server_that_is_down_is_named():
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        url = f"http://127.0.0.1:{closed.getsockname()[1]}/mcp"
+        with pytest.raises(ValueError, match="'far' could not be reached"):
+            Toolbox("mcp.far:*", settings=settings_for(url))
+
+
+def test_j5_a_2025_session_is_kept_and_is_made_again_after_a_restart():
+    with over_http(only_2025(create_app([Tally]))) as url:
+        box = Toolbox("mcp.far:*", settings=settings_for(url))
+        assert [box["tally"](), box["tally"]()] == ["1", "2"]
+    with box:
+        assert "did not run" in box.call("tally").error.message
+        with over_http(only_2025(create_app([Tally])), urlsplit(url).port):
+            assert box["tally"]() == "1"
+
+
+@pytest.mark.parametrize("wrap", [only_2025, lambda app: app], ids=REVISIONS)
+def test_a_call_that_is_cut_off_is_not_repeated(tmp_path, wrap):
+    with ThreadPoolExecutor() as threads:
+        with over_http(wrap(create_app(STATELESS, root=tmp_path))) as url:
+            box = Toolbox("mcp.far:*", settings=settings_for(url))
+            call = threads.submit(box.call, "wait", {"mark": "a"})
+            eventually((tmp_path / "a.started").exists)
+        (tmp_path / "a.started").unlink()
+        with over_http(wrap(create_app(STATELESS, root=tmp_path)), urlsplit(url).port), box:
+            assert call.result().error.kind == "interrupted"
+            assert box["add"](a=1, b=2) == "3"
+    assert not (tmp_path / "a.started").exists()
+
+
+@pytest.mark.parametrize("transport", ["http", "sse"])
+def test_the_sdks_own_server(transport):
+    server = MCPServer("sums", log_level="ERROR")
+
+    @server.tool()
+    def total(numbers: list[int]) -> int:
+        return sum(numbers)
+
+    app = server.sse_app(sse_path="/mcp") if transport == "sse" else server.streamable_http_app()
+    with (
+        over_http(app) as url,
+        Toolbox("*:total", settings=settings_for(url, type=transport)) as box,
+    ):
+        assert box["total"](numbers=[1, 2]) == {"result": 3}
+
+
+@pytest.mark.parametrize("revision", REVISIONS)
+def test_each_client_of_a_proxy_has_its_own_connection(revision):
+    with over_http(only_2025(create_app([Tally]))) as far:
+        proxy = create_app("mcp.far:*", settings=settings_for(far))
+        with over_http(proxy) as url, connect(url, revision) as ann, connect(url, revision) as bob:
+            hers, his = ann.open_state(), bob.open_state()
+            assert [ann.text("tally", **hers), ann.text("tally", **hers)] == ["1", "2"]
+            assert bob.text("tally", **his) == "1"
