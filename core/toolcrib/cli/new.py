@@ -1,0 +1,133 @@
+"""`toolcrib new`."""
+
+from __future__ import annotations
+
+import json
+import os
+import runpy
+import shlex
+import shutil
+import subprocess
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import click
+
+from toolcrib.discovery.catalogue import CORE, catalogue
+
+_KINDS = click.Choice(("both", "stateless", "stateful"))
+
+
+@click.command("new")
+@click.argument("name")
+@click.option("--description", help="One line, for the package and its README.")
+@click.option("--kinds", type=_KINDS, help="The kinds of tool to start with.")
+@click.option("--hook/--no-hook", default=None, help="Add an example hook.")
+@click.option("--no-input", is_flag=True, help="Ask nothing: both kinds, and no hook.")
+def command(name: str, no_input: bool, **given: Any) -> None:
+    """Start a plugin of your own, in ./toolcrib-NAME.
+
+    It has working tools, their entry points, tests, a README and a CI workflow.
+
+    \b
+    Examples:
+      toolcrib new tide-tables
+      toolcrib new tide-tables --no-input --kinds stateless --hook
+    """
+    if find_spec("cookiecutter") is None:
+        raise click.ClickException(f"This needs cookiecutter. Run: {_install()} cookiecutter")
+    template = _template()
+    # The rules for a name are the template's, so that plain cookiecutter has them too.
+    slug = runpy.run_path(str(template / "toolcrib_filters.py"))["plugin_slug"](name)
+    folder = f"toolcrib-{slug}"
+    if os.path.lexists(folder):
+        raise ValueError(f"./{folder} already exists. Choose another name, or move it away.")
+    answers = {key: value for key, value in given.items() if value is not None}
+    if not no_input:
+        _ask(answers, json.loads((template / "cookiecutter.json").read_text(encoding="utf-8")))
+    _generate(template, {**answers, "name": slug, "_toolcrib_url": _public_url()})
+    if slug in catalogue().distributions:
+        click.echo(f"Warning: {folder} is installed, and this one would replace it.", err=True)
+    steps = (
+        f"cd {folder}",
+        f'{_install()} -e ".[test]"',
+        f"{_python()} -m pytest",
+        f'{_python()} -m toolcrib list "{slug}:*"',
+    )
+    click.echo(f"Created {folder}. Next:\n\n" + "\n".join(f"  {step}" for step in steps))
+
+
+def _template() -> Path:
+    """A wheel has it beside this file, and a checkout at its top."""
+    here = Path(__file__).resolve().parent
+    packaged = here / "template"
+    return packaged if packaged.is_dir() else here.parents[2] / "cookiecutter-tool"
+
+
+def _ask(answers: dict[str, Any], variables: dict[str, Any]) -> None:
+    prompts = variables["__prompts__"]
+    try:
+        if "description" not in answers:
+            default = variables["description"]
+            answers["description"] = click.prompt(prompts["description"], default, err=True)
+        if "kinds" not in answers:
+            answers["kinds"] = click.prompt(prompts["kinds"], "both", type=_KINDS, err=True)
+        if "hook" not in answers:
+            answers["hook"] = click.confirm(prompts["hook"], err=True)
+    except click.Abort:
+        click.echo(err=True)
+        raise ValueError("Nothing was written. Add --no-input to take the defaults.") from None
+
+
+def _generate(template: Path, answers: dict[str, Any]) -> None:
+    from cookiecutter.main import cookiecutter  # type: ignore[import-untyped]
+
+    if "description" in answers:  # cookiecutter would render it as Jinja.
+        answers["description"] = answers["description"].replace("{", "{{ '{' }}")
+    # The user's own cookiecutter settings and replay files stay out of it.
+    with TemporaryDirectory() as replay:
+        try:
+            cookiecutter(
+                str(template),
+                no_input=True,
+                extra_context=answers,
+                default_config={"replay_dir": replay},
+                accept_hooks=False,
+            )
+        except OSError as error:
+            cause = getattr(error.__cause__, "strerror", None) or error
+            raise click.ClickException(f"Cannot write the project here: {cause}.") from None
+
+
+def _public_url() -> str:
+    """Where this toolcrib came from, as pip takes it, unless only this machine can reach that."""
+    origin = json.loads(catalogue().distributions[CORE].read_text("direct_url.json") or "{}")
+    url: str = origin.get("url", "file:")
+    if url.startswith("file:"):
+        return ""
+    if control := origin.get("vcs_info"):
+        return f"{control['vcs']}+{url}@{control['commit_id']}"
+    return url
+
+
+def _install() -> str:
+    """The command that installs into this environment, which has toolcrib, so none is fetched."""
+    pip = f"{_python()} -m pip install"
+    if find_spec("pip") is not None:
+        return pip
+    if shutil.which("uv") is not None:
+        return f"uv pip install --python {_executable()}"
+    return f"{_python()} -m ensurepip && {pip}"
+
+
+def _python() -> str:
+    on_path = shutil.which("python")
+    is_ours = on_path is not None and Path(on_path).parent == Path(sys.executable).parent
+    return "python" if is_ours else _executable()
+
+
+def _executable() -> str:
+    return (subprocess.list2cmdline if os.name == "nt" else shlex.join)([sys.executable])

@@ -1,0 +1,263 @@
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tomllib
+from importlib.metadata import distribution
+from pathlib import Path
+
+import pytest
+import yaml
+
+from tests.outside import REPOSITORY
+
+TEMPLATE = REPOSITORY / "cookiecutter-tool"
+LONGEST = "a-name-that-is-as-long-as-a-name-may-be1"
+AWKWARD = 'Bob\'s "tides" """ \\n \\ {{ 7 * 7 }} {% raw %} $(date) 潮 🌊'
+CHOICES = [
+    pytest.param(name, kinds, hook, id=f"{kinds}{hook}")
+    for kinds in ("both", "stateless", "stateful")
+    for name, hook in (("class", "--no-hook"), (LONGEST, "--hook"))
+]
+
+
+@pytest.fixture(autouse=True)
+def here(tmp_path, monkeypatch):
+    (tmp_path / "here").mkdir()
+    monkeypatch.chdir(tmp_path / "here")
+    return tmp_path / "here"
+
+
+def new(crib, name, *options, input=None):
+    result = crib.run("new", name, *options, *["--no-input"] * (input is None), input=input)
+    assert result.exit_code == 0, result.stderr
+    return Path(result.stdout.partition("Created ")[2].partition(".")[0])
+
+
+def metadata(project):
+    return tomllib.loads((project / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+
+
+def entry_points(project):
+    return {group: list(points) for group, points in metadata(project)["entry-points"].items()}
+
+
+def files(project):
+    return {p.relative_to(project): p.read_bytes() for p in project.rglob("*") if p.is_file()}
+
+
+def module(*words, **options):
+    command = [sys.executable, "-m", *map(str, words)]
+    return subprocess.run(command, capture_output=True, text=True, **options)
+
+
+def succeeds(*words, **options):
+    result = module(*words, **options)
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
+
+
+@pytest.fixture
+def cookiecutter(tmp_path):
+    config = tmp_path / "cookiecutter.json"
+    config.write_text(json.dumps({"replay_dir": str(tmp_path / "replay")}))
+    return ["cookiecutter", "--config-file", config, TEMPLATE]
+
+
+def test_it_writes_a_tool_of_each_kind_named_after_the_project(crib, here):
+    project = new(crib, "tide-tables")
+
+    assert [path.name for path in here.iterdir()] == ["toolcrib-tide-tables"]
+    assert entry_points(project) == {
+        "toolcrib.tools.stateless": ["tide_tables_search"],
+        "toolcrib.tools.stateful": ["tide_tables_notes"],
+    }
+    assert sorted(path.as_posix() for path in files(project)) == [
+        ".github/workflows/test.yml",
+        ".gitignore",
+        "README.md",
+        "pyproject.toml",
+        "src/toolcrib_tide_tables/__init__.py",
+        "src/toolcrib_tide_tables/py.typed",
+        "src/toolcrib_tide_tables/stateful.py",
+        "src/toolcrib_tide_tables/stateless.py",
+        "tests/test_stateful.py",
+        "tests/test_stateless.py",
+    ]
+
+
+@pytest.mark.parametrize(("name", "kinds", "hook"), CHOICES)
+def test_every_choice_passes_ruff(crib, name, kinds, hook):
+    project = new(crib, name, "--kinds", kinds, hook, "--description", AWKWARD * 3)
+
+    succeeds("ruff", "check", ".", cwd=project)
+    succeeds("ruff", "format", "--check", ".", cwd=project)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("name", "kinds", "hook"), CHOICES)
+def test_every_choice_passes_its_own_tests_and_strict_mypy(
+    crib, tmp_path_factory, name, kinds, hook
+):
+    project = new(crib, name, "--kinds", kinds, hook).absolute()
+    # The end-to-end tests install it for real.
+    info = project / "src" / "plugin-0.dist-info"
+    info.mkdir()
+    (info / "METADATA").write_text(f"Name: {project.name}\nVersion: 0\n")
+    (info / "entry_points.txt").write_text(
+        "".join(
+            f"[{group}]\n" + "".join(f"{key} = {value}\n" for key, value in points.items())
+            for group, points in metadata(project)["entry-points"].items()
+        )
+    )
+    only_ours = {"PYTHONPATH": str(project / "src"), "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    thorough = ("-p", "toolcrib.testing.plugin", "--toolcrib-strict", "--toolcrib-run=*")
+
+    report = succeeds("pytest", "-v", *thorough, cwd=project, env=os.environ | only_ours)
+
+    assert "examples_run PASSED" in report
+    assert "SKIPPED" not in report
+    cache = tmp_path_factory.getbasetemp() / "mypy"
+    succeeds("mypy", "--strict", "--cache-dir", cache, cwd=project)
+
+
+def test_prompts_choose_the_kinds_and_the_hook(crib):
+    project = new(crib, "tides", input="High and low.\nneither\nstateful\ny\n")
+
+    assert metadata(project)["description"] == "High and low."
+    assert entry_points(project) == {
+        "toolcrib.tools.stateful": ["tides_notes"],
+        "toolcrib.hooks": ["tides"],
+    }
+
+
+def test_an_option_is_not_asked_for_again(crib):
+    project = new(crib, "tides", "--description", "Tides.", "--no-hook", input="stateless\n")
+
+    assert entry_points(project) == {"toolcrib.tools.stateless": ["tides_search"]}
+
+
+def test_with_no_one_to_answer_it_names_the_option_and_writes_nothing(crib, here):
+    result = crib.run("new", "tides", input="")
+
+    assert (result.exit_code, list(here.iterdir())) == (2, [])
+    assert "--no-input" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("name", "slug"),
+    [
+        ("Tide Tables", "tide-tables"),
+        ("  TIDE__tables. ", "tide-tables"),
+        ("toolcrib_tide_tables", "tide-tables"),
+        ("toolcrib-toolcrib-tides", "tides"),
+        ("Bob\u2019s Marées", "bobs-marees"),
+        ("import", "import"),
+        ("web3", "web3"),
+    ],
+)
+def test_a_name_is_normalised(crib, name, slug):
+    project = new(crib, name)
+
+    assert project.name == metadata(project)["name"] == f"toolcrib-{slug}"
+    assert (project / "src" / f"toolcrib_{slug.replace('-', '_')}").is_dir()
+
+
+@pytest.mark.parametrize(
+    ("name", "reason"),
+    [
+        ("3d-print", "must start with a letter"),
+        ("", "no letters"),
+        ("...", "no letters"),
+        ("../tides", "cannot hold '/'"),
+        ("潮 tides", "cannot hold '潮'"),
+        ("{{ 7 }}", "cannot hold '{'"),
+        (f"{LONGEST}x", "40 characters"),
+        ("Default", "selectors use 'default'"),
+        ("toolcrib", "the core"),
+    ],
+)
+def test_a_name_is_refused_with_the_reason_before_any_prompt(crib, here, name, reason):
+    result = crib.run("new", name)
+
+    assert (result.exit_code, list(here.iterdir())) == (2, [])
+    assert reason in result.stderr
+
+
+def test_a_description_stays_text(crib):
+    project = new(crib, "tides", "--description", f"{AWKWARD}\r\nMore\x7f.")
+
+    assert metadata(project)["description"] == f"{AWKWARD} More."
+    assert AWKWARD in (project / "README.md").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("make", [Path.mkdir, Path.touch, lambda path: path.symlink_to("absent")])
+def test_what_is_there_is_never_overwritten(crib, here, make):
+    make(here / "toolcrib-tides")
+
+    result = crib.run("new", "Tides", "--no-input")
+
+    assert (result.exit_code, len(list(here.rglob("*")))) == (2, 1)
+    assert "already exists" in result.stderr
+
+
+def test_it_warns_of_an_installed_plugin_of_that_name(crib):
+    crib.add_plugin("tides")
+
+    assert "would replace it" in crib.run("new", "tides", "--no-input").stderr
+
+
+def test_it_writes_nothing_in_the_users_home(tmp_path):
+    home = tmp_path / "home"
+    home.mkdir()
+    (home / ".cookiecutterrc").write_text("default_context: {kinds: stateful}")
+
+    succeeds("toolcrib", "new", "tides", "--no-input", env=os.environ | {"HOME": str(home)})
+
+    assert [path.name for path in home.iterdir()] == [".cookiecutterrc"]
+    assert len(entry_points(Path("toolcrib-tides"))) == 2
+
+
+@pytest.mark.parametrize(
+    ("origin", "url"),
+    [
+        (
+            {"url": "https://git.example/crib", "vcs_info": {"vcs": "git", "commit_id": "abc123"}},
+            "git+https://git.example/crib@abc123",
+        ),
+        ({"url": "https://files.example/crib.whl"}, "https://files.example/crib.whl"),
+        ({"url": "file:///home/ann/crib", "dir_info": {}}, "${{ vars.TOOLCRIB_URL }}"),
+    ],
+)
+def test_the_workflow_gets_toolcrib_where_this_one_came_from(crib, origin, url):
+    real, info = distribution("toolcrib"), crib.site / "toolcrib-0.dist-info"
+    info.mkdir()
+    for name in ("METADATA", "entry_points.txt"):
+        (info / name).write_text(real.read_text(name), encoding="utf-8")
+    (info / "direct_url.json").write_text(json.dumps(origin))
+
+    project = new(crib, "tides")
+
+    workflow = yaml.safe_load((project / ".github/workflows/test.yml").read_text())
+    assert workflow["env"] == {"TOOLCRIB_URL": url}
+    assert not any(b"/home/ann" in content for content in files(project).values())
+
+
+def test_plain_cookiecutter_writes_the_same_project(crib, cookiecutter):
+    ours = new(crib, "Tide Tables", "--description", AWKWARD, "--kinds", "stateless", "--hook")
+    written = files(ours)
+    shutil.rmtree(ours)
+
+    printed = succeeds(*cookiecutter, input=f"Tide Tables\n{AWKWARD}\n2\ny\n")
+
+    assert files(ours) == written
+    assert str(REPOSITORY) in printed.partition("pip install")[2]
+
+
+def test_plain_cookiecutter_refuses_a_name_in_one_line(cookiecutter, here):
+    result = module(*cookiecutter, "--no-input", "name=3d")
+
+    assert (result.returncode, list(here.iterdir())) == (2, [])
+    assert "must start with a letter" in result.stderr
+    assert "Traceback" not in result.stderr
