@@ -1,0 +1,214 @@
+"""A child process that outlives neither its owner's interest nor the host.
+
+`toolcrib.support.run_process` is tied to one event loop and one exchange. A warm worker serves
+many of each.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import tempfile
+import threading
+import weakref
+from collections.abc import Callable, Mapping, Sequence
+from concurrent import futures
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import IO
+
+from toolcrib import ToolError
+from toolcrib.support import BoundedOutput, end_process_tree
+from toolcrib_isolation import guard
+
+_OUTPUT_LIMIT = 40_000
+# How long to keep reading after the exit, when an escaped daemon still holds the pipes.
+_DRAIN_SECONDS = 2
+
+
+@dataclass
+class Launch:
+    """How to start a child, and what to undo when it has ended.
+
+    Attributes:
+        remove: The command that removes its container.
+        removes_itself: Whether that is needless after an exit of its own.
+        reusable: False if a worker must not wait for another call.
+    """
+
+    command: Sequence[str] = ()
+    env: Mapping[str, str] = field(default_factory=dict)
+    cwd: Path | None = None
+    pass_fds: Sequence[int] = ()
+    remove: Sequence[str] = ()
+    removes_itself: bool = False
+    reusable: bool = True
+    folder: str | None = None
+    undo: ExitStack = field(default_factory=ExitStack)
+
+    def add_file(self, content: bytes) -> Path:
+        """A file in a private folder, which any user inside a container may read and run."""
+        if self.folder is None:
+            self.folder = os.path.realpath(tempfile.mkdtemp(prefix="toolcrib-"))
+            self.undo.callback(shutil.rmtree, self.folder, ignore_errors=True)
+        path = Path(self.folder, f"file-{len(os.listdir(self.folder))}")
+        path.write_bytes(content)
+        path.chmod(0o755)
+        return path
+
+
+class Child:
+    """A running program. Its standard input is `socket`; with `duplex`, its output is too.
+
+    Attributes:
+        ended: Gives the exit status, once nothing of the child is left.
+    """
+
+    def __init__(
+        self,
+        launch: Launch,
+        duplex: bool = False,
+        on_stderr: Callable[[bytes], None] | None = None,
+    ) -> None:
+        self.launch = launch
+        self.stdout, self.stderr = BoundedOutput(_OUTPUT_LIMIT), BoundedOutput(_OUTPUT_LIMIT)
+        self.ended: futures.Future[int] = futures.Future()
+        self.ended.set_running_or_notify_cancel()
+        self.killed = False
+        self._on_stderr = on_stderr
+        self._exited = threading.Event()
+        self._inherited = False
+        self.socket, theirs = socket.socketpair()
+        self.socket.setblocking(False)
+        try:
+            with theirs:
+                self._start(theirs.fileno(), duplex)
+        except (OSError, ValueError) as error:
+            self.socket.close()
+            launch.undo.close()
+            raise ToolError(f"Could not start {launch.command[0]}: {error}") from None
+        _children.add(self)
+        _in_background(self._attend)
+
+    async def send(self, data: bytes) -> None:
+        """Write to the child. If it has gone, its exit says more than the write would."""
+        with suppress(ConnectionError):
+            await asyncio.get_running_loop().sock_sendall(self.socket, data)
+
+    def end_input(self) -> None:
+        if not self._inherited:
+            with suppress(OSError):
+                self.socket.shutdown(socket.SHUT_WR)
+
+    async def wait(self) -> int:
+        return await asyncio.wrap_future(self.ended)
+
+    def kill(self) -> None:
+        """Begin to end it. `ended` tells when that is done."""
+        if not (self.killed or self._inherited or self._exited.is_set()):
+            self.killed = True
+            self.end_input()
+            _in_background(guard.end, self._process.pid, self.launch.remove, self._exited.wait)
+
+    async def stop(self) -> None:
+        """End it, and wait for that even if cancelled meanwhile."""
+        self.kill()
+        cancelled = None
+        while not self.ended.done():
+            try:
+                await self.wait()
+            except asyncio.CancelledError as error:
+                cancelled = error
+        self.socket.close()
+        if cancelled is not None:
+            raise cancelled
+
+    def disown(self) -> None:
+        """In a forked copy of the host: leave the child to the original."""
+        self._inherited = True
+        self.socket.close()
+        if self._guard.stdin is not None:
+            self._guard.stdin.close()
+        self.ended = futures.Future()
+        self.ended.set_result(0)
+
+    def _start(self, channel: int, duplex: bool) -> None:
+        launch = self.launch
+        self._process = subprocess.Popen(
+            launch.command,
+            bufsize=0,
+            stdin=channel,
+            stdout=channel if duplex else subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            env=launch.env,
+            cwd=launch.cwd,
+            pass_fds=launch.pass_fds,
+            start_new_session=True,
+        )
+        # If this fails, the child exits: all that are started here first wait for their input.
+        self._guard = guard.post_guard(self._process.pid, launch.remove, launch.folder)
+        with suppress(OSError):  # When memory runs out, Linux should pick it and not the host.
+            Path(f"/proc/{self._process.pid}/oom_score_adj").write_text("1000")
+
+    def _attend(self) -> None:
+        process, launch = self._process, self.launch
+        readers = [_in_background(self._read, process.stderr, True)]
+        if process.stdout is not None:
+            readers.append(_in_background(self._read, process.stdout, False))
+        code = process.wait()
+        self._exited.set()
+        try:
+            with launch.undo, self._guard:
+                try:
+                    if not (launch.removes_itself and code == 0 and not self.killed):
+                        end_process_tree(process.pid)
+                    if launch.remove and (self.killed or code < 0 or not launch.removes_itself):
+                        guard.run_quietly(launch.remove)
+                finally:
+                    self._guard.kill()
+            for reader in readers:
+                reader.join(_DRAIN_SECONDS)
+        finally:
+            with suppress(OSError):  # Wakes a reader, whoever still holds the other end.
+                self.socket.shutdown(socket.SHUT_RDWR)
+            self.ended.set_result(code)
+
+    def _read(self, pipe: IO[bytes], is_stderr: bool) -> None:
+        with pipe:
+            while chunk := pipe.read(65536):
+                (self.stderr if is_stderr else self.stdout).write(chunk)
+                if is_stderr and self._on_stderr is not None:
+                    self._on_stderr(chunk)
+
+
+def describe_exit(code: int) -> str:
+    """How a process ended. Shells, sandboxes and engines report a signal as 128 plus it."""
+    number = -code if code < 0 else code - 128
+    if number not in signal.valid_signals() or number >= 32:
+        return f"exited with status {code}"
+    hint = ", as happens when memory runs out" if number == signal.SIGKILL else ""
+    status = "" if code < 0 else f" (status {code})"
+    return f"was ended by {signal.Signals(number).name}{status}{hint}"
+
+
+def _in_background(function: Callable[..., None], *arguments: object) -> threading.Thread:
+    thread = threading.Thread(target=function, args=arguments, name="toolcrib-child", daemon=True)
+    try:
+        thread.start()
+    except RuntimeError:  # The interpreter is exiting, and starts no more threads.
+        thread.run()
+    return thread
+
+
+def _disown_all() -> None:
+    for child in list(_children):
+        child.disown()
+
+
+_children: weakref.WeakSet[Child] = weakref.WeakSet()
+os.register_at_fork(after_in_child=_disown_all)

@@ -1,0 +1,1 @@
+"""A call as bytes that another interpreter can run."""

@@ -1,0 +1,249 @@
+"""A packed call, and how a worker runs it. Importing this needs only toolcrib."""
+
+from __future__ import annotations
+
+import atexit
+import io
+import json
+import os
+import pickle
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, nullcontext, suppress
+from functools import cache, lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from toolcrib import Image, ToolContext, ToolError, ToolInstance
+from toolcrib.support import json_data
+
+if TYPE_CHECKING:
+    import asyncio
+
+Progress = Callable[[float, float | None, str], None]
+
+_encode = json.JSONEncoder(separators=(",", ":")).encode
+_path = lru_cache(maxsize=256)(Path)
+
+
+class Parcel(NamedTuple):
+    """One call. It can be pickled; only `resident` and `run` are for other runners.
+
+    Attributes:
+        resident: None if any worker will do. Otherwise the tool's object holds state that
+            cannot travel, and calls with this same key must go to one worker, one at a time.
+    """
+
+    name: str
+    object_key: str
+    tool_key: str
+    # The pickled owner, tool and settings; None for a worker that has them already.
+    definition: tuple[bytes, bytes, bytes] | None
+    arguments: bytes | dict[str, Any]
+    state: Any
+    variables: Mapping[str, str]
+    cwd: str
+    # Only for a tool that may take a ToolContext: its id, root, protected paths and app.
+    context: tuple[str, str | None, list[str], bytes | str] | None
+    resident: str | None
+
+    def run(self, progress: Progress | None = None, *, keep: bool = False) -> bytes:
+        """Run the call here, and give a line of JSON for `Packer.unpack`.
+
+        It changes this process's directory, and for the call its environment, so run one at a
+        time. A tool's failure is in the reply; only an interruption is raised.
+
+        Args:
+            progress: Gets what the tool reports.
+            keep: Keep the tool's object for later calls, and close it when this process exits.
+        """
+        try:
+            with _exported(self.variables) if self.variables else _NOTHING:
+                try:
+                    reply = self._perform(progress)
+                finally:
+                    if not keep:
+                        release(self.object_key)
+        except (Exception, SystemExit, BaseExceptionGroup) as error:
+            reply = _failure(self.name, error)
+        return _encode(reply).encode() + b"\n"
+
+    def _perform(self, progress: Progress | None) -> dict[str, Any]:
+        with suppress(OSError):  # A sandbox or a container may not have it.
+            os.chdir(self.cwd)
+        instance = self._instance()
+        context = self._context(progress)
+        arguments = self.arguments if isinstance(self.arguments, dict) else load(self.arguments)
+        value = instance.invoke(arguments, context)
+        if hasattr(type(value), "__await__"):
+            value = _finish(value)
+        if hasattr(type(value), "__next__"):
+            value = list(value)
+        reply = self._reply(value)
+        if instance.tool.stateful:
+            reply["state"] = instance.dump_state()
+        if context is not None and context.cwd != _path(self.cwd):
+            reply["cwd"] = os.fspath(context.cwd)
+        return reply
+
+    def _instance(self) -> ToolInstance:
+        kept = _kept.get(self.object_key)
+        if kept is None or self.tool_key not in kept.tools:
+            assert self.definition is not None
+            owner, tool, settings = self.definition
+            kept = kept or _Kept(load(owner), {})
+            sibling = next(iter(kept.tools.values()), None)
+            instance = ToolInstance(load(tool, kept.owner), load(settings), share=sibling)
+            kept.tools[self.tool_key] = instance
+            _kept[self.object_key] = kept
+            if sibling is None:
+                instance.load_state(self.state)
+                return instance
+        instance = kept.tools[self.tool_key]
+        if instance.tool.stateful:
+            if self.state is None and instance.dump_state() is not None:
+                release(self.object_key)  # The toolbox asks for a fresh start.
+                return self._instance()
+            instance.load_state(self.state)
+        return instance
+
+    def _context(self, progress: Progress | None) -> ToolContext | None:
+        if self.context is None:
+            return None
+        call_id, root, protected, app = self.context
+        return _Context(
+            call_id=call_id,
+            app=_Packed(app),
+            root=_path(root) if root else None,
+            cwd=_path(self.cwd),
+            protected=[_path(path) for path in protected],
+            progress=progress,
+        )
+
+    def _reply(self, value: Any) -> dict[str, Any]:
+        images: dict[str, tuple[str, str]] = {}
+
+        def set_aside(image: Image) -> str:
+            images[mark := os.urandom(16).hex()] = (image.base64, image.media_type)
+            return mark
+
+        try:
+            data = json_data(value, set_aside)
+        except ValueError as error:
+            fault = f"{self.name} ran, but its result is not valid: {error}."
+            raise ToolError(fault, "invalid_output") from None
+        return {"value": data, "images": images} if images else {"value": data}
+
+
+class _Packed(NamedTuple):
+    app: bytes | str
+
+
+class _Context(ToolContext):
+    """Unpacks `app` only for a tool that looks at it."""
+
+    _app: Any
+
+    @property
+    def app(self) -> Any:
+        if isinstance(self._app, _Packed):
+            if isinstance(self._app.app, str):
+                raise ToolError(self._app.app, "not_configured")
+            self._app = load(self._app.app) if self._app.app else None
+        return self._app
+
+    @app.setter
+    def app(self, value: Any) -> None:
+        self._app = value
+
+
+class _Kept(NamedTuple):
+    owner: Any
+    tools: dict[str, ToolInstance]
+
+
+_kept: dict[str, _Kept] = {}
+_NOTHING = nullcontext()
+
+
+def release(object_key: str) -> None:
+    """Close an object, if it is here."""
+    if kept := _kept.pop(object_key, None):
+        with suppress(Exception):
+            if (closing := next(iter(kept.tools.values())).close()) is not None:
+                _finish(closing)
+
+
+@atexit.register
+def release_all() -> None:
+    for object_key in reversed(list(_kept)):
+        release(object_key)
+
+
+def load(data: bytes, owner: Any = None) -> Any:
+    """Read what `Pickling.dump` wrote."""
+
+    class Unpickler(pickle.Unpickler):
+        def persistent_load(self, reference: tuple[str | None]) -> Any:
+            return getattr(owner, reference[0]) if reference[0] else owner
+
+    unpickler = Unpickler(io.BytesIO(data))
+    value = unpickler.load()
+    for function, parameter, annotation in unpickler.load():
+        function.__annotations__[parameter] = annotation
+    return value
+
+
+def cached_function(function: Callable[..., Any], options: Mapping[str, Any]) -> Any:
+    return lru_cache(**options)(function)
+
+
+@contextmanager
+def _exported(variables: Mapping[str, str]) -> Iterator[None]:
+    before = {name: os.environ[name] for name in variables if name in os.environ}
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        for name in variables:
+            os.environ.pop(name, None)
+        os.environ.update(before)
+
+
+@cache
+def _loop() -> asyncio.AbstractEventLoop:
+    import asyncio
+
+    # One loop for all calls, so that a tool's connections outlive the call that opened them.
+    return asyncio.new_event_loop()
+
+
+def _finish(awaitable: Any) -> Any:
+    import asyncio
+
+    task = asyncio.ensure_future(awaitable, loop=_loop())
+    try:
+        return _loop().run_until_complete(task)
+    except asyncio.CancelledError:
+        raise RuntimeError("it awaited something that was cancelled") from None
+    finally:
+        task.cancel()
+
+
+def _failure(name: str, error: BaseException) -> dict[str, Any]:
+    while isinstance(error, BaseExceptionGroup) and len(error.exceptions) == 1:
+        error = error.exceptions[0]
+    if isinstance(error, ToolError):
+        return {"error": error.message, "kind": error.kind}
+    if isinstance(error, ModuleNotFoundError):
+        fix = "Install the package that has it, or add that to the tool's requirements."
+        return {"error": f"{name} raised {_described(error)}. {fix}", "kind": "not_configured"}
+    if isinstance(error, MemoryError):
+        message = f"{name} ran out of memory. Ask it for less, or raise its 'memory' setting."
+        return {"error": message, "kind": "failed", "spent": True}
+    return {"error": f"{name} raised {_described(error)}", "kind": "failed"}
+
+
+def _described(error: BaseException) -> str:
+    if isinstance(error, BaseExceptionGroup):
+        return "; ".join(map(_described, error.exceptions))
+    return f"{type(error).__name__}: {error}".removesuffix(": ")

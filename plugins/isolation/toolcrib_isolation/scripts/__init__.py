@@ -1,0 +1,1 @@
+"""Script tools: templates in which a value is never code."""

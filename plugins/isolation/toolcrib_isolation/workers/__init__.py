@@ -1,0 +1,1 @@
+"""Warm Python processes: both ends of their channel, and the pool."""

@@ -1,0 +1,91 @@
+"""One runner's children: the idle workers, the resident ones, and all that must be ended."""
+
+from __future__ import annotations
+
+import threading
+from concurrent import futures
+from dataclasses import dataclass, field
+from typing import Any
+
+from toolcrib import ToolError
+from toolcrib_isolation.children import Child, Launch
+from toolcrib_isolation.workers.gate import Gate
+from toolcrib_isolation.workers.worker import CLOSING_SECONDS, Worker
+
+
+@dataclass
+class Home:
+    """The one worker of an object whose state cannot travel."""
+
+    gate: Gate = field(default_factory=lambda: Gate(1))
+    worker: Worker | None = None
+
+
+class Pool:
+    """Keeps at most `size` workers idle, besides those in `homes`."""
+
+    def __init__(self, size: int) -> None:
+        self.homes: dict[int, Home] = {}
+        self._size = size
+        self._idle: list[Worker] = []
+        self._children: set[Child] = set()
+        self._closed = False
+        self._lock = threading.RLock()
+
+    def start(self, launch: Launch, **options: Any) -> Child:
+        with self._lock:
+            if self._closed:
+                launch.undo.close()
+                raise ToolError("The toolbox has closed.", "interrupted")
+            child = Child(launch, **options)
+            self._children.add(child)
+        child.ended.add_done_callback(lambda _: self._children.discard(child))
+        return child
+
+    def take_idle(self, identity: object) -> Worker | None:
+        """The most recently used worker that fits, and is still alive."""
+        with self._lock:
+            for worker in self._idle[::-1]:
+                if worker.identity == identity:
+                    self._idle.remove(worker)
+                    if not worker.child.ended.done():
+                        return worker
+                    worker.child.socket.close()
+        return None
+
+    def keep_idle(self, worker: Worker) -> None:
+        with self._lock:
+            self._idle.append(worker)
+            extra = self._idle.pop(0) if self._closed or len(self._idle) > self._size else None
+        if extra is not None:
+            threading.Thread(target=dismiss, args=([extra],), daemon=True).start()
+
+    def evict(self, home: Home) -> list[Worker]:
+        """Take the worker out of a home, unless a call has it."""
+        with self._lock:
+            worker, home.worker = home.worker, None
+        return [worker] if worker else []
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+            resting, self._idle = self._idle, []
+            resting += [worker for home in list(self.homes.values()) for worker in self.evict(home)]
+            children = set(self._children)
+        for child in children - {worker.child for worker in resting}:
+            child.kill()
+        dismiss(resting)
+        futures.wait([child.ended for child in children])
+
+
+def dismiss(workers: list[Worker]) -> None:
+    """Let resting workers close their tools and exit. Kill those that take too long."""
+    children = [worker.child for worker in workers]
+    for child in children:
+        child.end_input()
+    futures.wait([child.ended for child in children], CLOSING_SECONDS)
+    for child in children:
+        child.kill()
+    for child in children:
+        child.ended.result()
+        child.socket.close()
