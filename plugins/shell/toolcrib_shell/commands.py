@@ -132,7 +132,7 @@ class RunPythonTool(StatelessTool):
             snippet = Path(folder, "snippet.py")
             snippet.write_bytes(encoded(code, "code"))
             return await self._launcher.run(
-                [*python_command(self._python, "run_snippets.py"), "once", str(snippet)],
+                [*python_command(self._python, "run_file.py"), str(snippet)],
                 context,
                 cwd=working_folder(context, working_dir),
                 timeout=timeout,

@@ -11,9 +11,9 @@ import selectors
 import signal
 import subprocess
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
@@ -83,10 +83,10 @@ class LiveProcess:
         return answer
 
     def interrupt(self) -> None:
-        """Press Ctrl-C for the interpreter, and end every process that it started."""
+        """Tell the interpreter to stop its work, and end every process that it started."""
         if self._process.returncode is None:
             with suppress(ProcessLookupError):
-                os.kill(self._process.pid, signal.SIGINT)
+                os.kill(self._process.pid, signal.SIGUSR2)
             end_followers(self._process.pid)
 
     def end(self) -> None:
@@ -112,8 +112,9 @@ class LiveProcess:
             self._stdin.flush()
 
     def _reap(self) -> None:
-        self._process.wait()
         try:
+            with _tied_to_this_process(self._process.pid):
+                self._process.wait()
             end_process_tree(self._process.pid)
         finally:
             # The end of the pipe would not do as a sign: a stray daemon may hold it open.
@@ -153,6 +154,29 @@ class LiveProcess:
         if self._answer is not None and status is not None:
             answer, self._answer = self._answer, None
             answer.set_result(self._take(status))
+
+
+@contextmanager
+def _tied_to_this_process(group: int) -> Iterator[None]:
+    """Have a process group killed if this process dies, even with no chance to clean up."""
+    try:
+        watcher = subprocess.Popen(
+            ["/bin/sh", "-c", f"read _; kill -s KILL -- -{group}"],
+            stdin=subprocess.PIPE,  # Its end is the sign.
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            env={},
+            cwd="/",
+            start_new_session=True,
+        )
+    except OSError:  # An image with no shell can still have a Python session.
+        watcher = None
+    try:
+        yield
+    finally:
+        if watcher is not None:
+            watcher.kill()
+            watcher.communicate()
 
 
 async def arrives(answer: Future[Outcome], timeout: float) -> bool:

@@ -21,6 +21,8 @@ def result_of(outcome: Outcome, duration: float, note: str = "", **more: Any) ->
     if outcome.return_code < 0:
         number = -outcome.return_code
         notes.append(f"It was ended by signal {number} ({signal.strsignal(number)}).")
+    if not (outcome.stdout or outcome.stderr):
+        notes.append("It printed nothing.")
     if _CUT.search(outcome.stdout) or _CUT.search(outcome.stderr):
         notes.append(
             "The middle of the output is left out. To see it, ask for less, or write the output "

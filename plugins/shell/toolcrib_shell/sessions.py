@@ -160,7 +160,8 @@ class ShellSessionTool(_Session):
 class PythonSessionTool(_Session):
     """Run Python in an interpreter that stays alive between calls, as in a notebook.
 
-    Variables, imports and definitions are kept. The value of a final expression is printed.
+    Variables, imports and definitions are kept. The value of a final expression is printed, and
+    `await` works at the top level.
     """
 
     name = "python_session"
@@ -194,4 +195,4 @@ class PythonSessionTool(_Session):
         return await self._run(context, request, timeout, restart)
 
     def _command(self, env: Mapping[str, str], status_fd: int) -> Sequence[str]:
-        return [*python_command(self._python, "run_snippets.py"), "session", str(status_fd)]
+        return [*python_command(self._python, "run_session.py"), str(status_fd)]

@@ -9,8 +9,8 @@ import os
 import sys
 from typing import Any
 
-MOST_FAILURES = 100
-LONGEST_TEXT = 500
+# With the output, the failures must fit in what a model is shown.
+ROOM = 25_000
 COUNTS = {
     "passed": "passed",
     "failed": "failed",
@@ -22,11 +22,11 @@ COUNTS = {
 }
 
 
-def shortened(text: str) -> str:
-    return text if len(text) <= LONGEST_TEXT else text[:LONGEST_TEXT] + " [...]"
+def shortened(text: str, length: int = 500) -> str:
+    return text if len(text) <= length else text[:length] + " [...]"
 
 
-def describe(report: Any) -> dict[str, Any]:
+def describe(report: Any, message_length: int) -> dict[str, Any]:
     crash = getattr(report.longrepr, "reprcrash", None)
     if crash:
         file, line, message = str(crash.path), crash.lineno, crash.message
@@ -40,8 +40,21 @@ def describe(report: Any) -> dict[str, Any]:
         "phase": report.when,
         "file": shortened(file),
         "line": line,
-        "message": shortened(message),
+        "message": shortened(message, message_length),
     }
+
+
+def describe_what_fits(reports: list[Any]) -> list[dict[str, Any]]:
+    """The more failures there are, the shorter each message is."""
+    room = ROOM
+    failures = []
+    for report in reports:
+        failure = describe(report, max(100, ROOM // 3 // len(reports)))
+        room -= len(json.dumps(failure, ensure_ascii=False))
+        if room < 0:
+            break
+        failures.append(failure)
+    return failures
 
 
 class Reporter:
@@ -56,12 +69,13 @@ class Reporter:
         stats = getattr(config.pluginmanager.get_plugin("terminalreporter"), "stats", None)
         if stats is None:
             return
-        failures = [*stats.get("failed", ()), *stats.get("error", ())]
+        reports = [*stats.get("failed", ()), *stats.get("error", ())]
+        failures = describe_what_fits(reports)
         self.write(
             {
                 "counts": {name: len(stats.get(key, ())) for name, key in COUNTS.items()},
-                "failures": [describe(report) for report in failures[:MOST_FAILURES]],
-                "failures_left_out": len(failures[MOST_FAILURES:]),
+                "failures": failures,
+                "failures_left_out": len(reports) - len(failures),
             }
         )
 

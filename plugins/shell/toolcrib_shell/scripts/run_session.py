@@ -1,9 +1,10 @@
-"""Runs code as the module `__main__`: `once FILE`, or `session STATUS_FD` for many snippets."""
+"""`STATUS_FD`: runs each line of input, a JSON string, as code in the module `__main__`."""
 
 from __future__ import annotations
 
 import ast
 import contextlib
+import functools
 import importlib
 import json
 import linecache
@@ -13,6 +14,10 @@ import sys
 import traceback
 import types
 from typing import Any
+
+# Not SIGINT, which a process ignores while it is in `os.system`.
+INTERRUPT = signal.SIGUSR2
+CO_COROUTINE = 0x80  # `inspect` has it, but is slow to import.
 
 
 def new_main() -> dict[str, Any]:
@@ -24,25 +29,40 @@ def new_main() -> dict[str, Any]:
     return vars(main)
 
 
-def print_error(error: BaseException) -> None:
-    """Print a traceback without this script's frames."""
+def print_error(error: BaseException, names: dict[str, Any]) -> None:
+    """Print a traceback that starts at the snippet."""
     frames = error.__traceback__
-    while frames and frames.tb_frame.f_globals is globals():
+    while frames and frames.tb_frame.f_globals is not names:
         frames = frames.tb_next
     traceback.print_exception(type(error), error, frames, file=sys.__stderr__)
 
 
-def once(path: str) -> None:
-    names = new_main()
-    names["__file__"] = path
-    sys.argv = [path]
-    with open(path, encoding="utf-8-sig") as file:
-        source = file.read()
+@functools.lru_cache(maxsize=1)
+def event_loop() -> Any:
+    import asyncio
+
+    return asyncio.new_event_loop()
+
+
+def wait_for(coroutine: Any) -> None:
+    """Await on the session's one loop, so that clients and tasks last from call to call."""
+    import asyncio
+
+    loop = event_loop()
+    asyncio.set_event_loop(loop)
+    task = loop.create_task(coroutine)
     try:
-        exec(compile(source, path, "exec", dont_inherit=True), names)
-    except Exception as error:
-        print_error(error)
-        sys.exit(1)
+        loop.run_until_complete(task)
+    finally:
+        if task.cancel():  # It was interrupted, and must not go on in a later call.
+            loop.run_until_complete(asyncio.wait([task]))
+
+
+def run_tree(tree: Any, filename: str, mode: str, names: dict[str, Any]) -> None:
+    code = compile(tree, filename, mode, ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
+    outcome = eval(code, names)
+    if code.co_flags & CO_COROUTINE:
+        wait_for(outcome)
 
 
 def run_cell(source: str, filename: str, names: dict[str, Any]) -> None:
@@ -51,26 +71,26 @@ def run_cell(source: str, filename: str, names: dict[str, Any]) -> None:
     importlib.invalidate_caches()  # Another tool may have written a module since the last call.
     tree: Any = compile(source, filename, "exec", ast.PyCF_ONLY_AST, dont_inherit=True)
     last = tree.body.pop() if tree.body and isinstance(tree.body[-1], ast.Expr) else None
-    exec(compile(tree, filename, "exec", dont_inherit=True), names)
+    run_tree(tree, filename, "exec", names)
     if last:
-        exec(compile(ast.Interactive([last]), filename, "single", dont_inherit=True), names)
+        run_tree(ast.Interactive([last]), filename, "single", names)
 
 
 def status_of_cell(source: str, filename: str, names: dict[str, Any]) -> int:
     try:
         try:
-            signal.signal(signal.SIGINT, signal.default_int_handler)
+            signal.signal(INTERRUPT, signal.default_int_handler)
             run_cell(source, filename, names)
         finally:
             # Unlike SIG_IGN, a handler is not passed on to child processes.
-            signal.signal(signal.SIGINT, lambda *_: None)
+            signal.signal(INTERRUPT, lambda *_: None)
     except SystemExit as stop:
         if stop.code is None or isinstance(stop.code, int):
             return (stop.code or 0) % 256
         print(stop.code, file=sys.__stderr__)
         return 1
     except BaseException as error:
-        print_error(error)
+        print_error(error, names)
         return 1
     return 0
 
@@ -92,11 +112,7 @@ def session(status_fd: int) -> None:
         if os.getpid() != own_pid:  # The code forked, and this is the copy.
             os._exit(status)
         os.write(status_fd, b"%d\n" % status)
-    os.killpg(own_pid, signal.SIGKILL)  # The host has died.
 
 
 if __name__ == "__main__":
-    if sys.argv[1] == "once":
-        once(sys.argv[2])
-    else:
-        session(int(sys.argv[2]))
+    session(int(sys.argv[1]))
