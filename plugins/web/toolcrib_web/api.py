@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 
 import httpx
 from pydantic import BeforeValidator
+from pydantic_core import from_json
 
 from toolcrib import ToolError
 from toolcrib_web.bodies import Reply
@@ -113,6 +114,6 @@ def _content(reply: Reply) -> Any:
     # Many APIs mislabel their JSON. Plain text such as `1.10` must stay text, though.
     is_json = reply.media_type.endswith("json") or text.lstrip().startswith(("{", "["))
     if is_json and not reply.truncated:
-        with suppress(ValueError, RecursionError):
-            return json.loads(text)
+        with suppress(ValueError):
+            return from_json(text)  # Unlike `json`, it refuses nesting too deep for a result.
     return text

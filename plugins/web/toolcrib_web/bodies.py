@@ -1,5 +1,6 @@
 """Reading a response's body in bounded memory."""
 
+import re
 import zlib
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing
@@ -10,6 +11,7 @@ from w3lib.encoding import html_to_unicode
 
 from toolcrib import ToolError
 
+_CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1a]")
 _STEP = 1 << 16
 _GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
 
@@ -32,16 +34,17 @@ class Reply(NamedTuple):
     @property
     def is_text(self) -> bool:
         kind = self.media_type
-        if kind in ("", "application/octet-stream"):
-            return b"\0" not in self.body
         endings = ("json", "xml", "javascript", "yaml", "toml", "urlencoded", "/x-sh", "/sql")
-        return kind.startswith("text/") or kind.endswith(endings)
+        if kind.startswith("text/") or kind.endswith(endings):
+            return True
+        is_media = kind.startswith(("image/", "audio/", "video/", "font/", "application/pdf"))
+        return not is_media and not _CONTROL.search(self.body)
 
     @property
     def text(self) -> str:
-        # JSON is UTF-8, whatever a <meta> tag inside one of its strings says.
-        is_json = self.media_type.endswith("json")
-        declared = "charset=utf-8" if is_json else self.headers.get("content-type")
+        declared = self.headers.get("content-type")
+        if declared and not self.media_type.endswith(("html", "xml")):
+            declared += "; charset=utf-8"  # The first one counts. A <meta> tag here is just text.
         return html_to_unicode(declared, self.body)[1]
 
 

@@ -88,7 +88,7 @@ class GuardedTool(StatelessTool):
         resolved = [] if self._wire.proxy else await self._guard.resolve(url)
         # Another site must not get to aim a write that carries this host's credentials.
         is_trusted = not strayed or method in ("GET", "HEAD")
-        configured = self._host_headers.to(url, resolved) if is_trusted else {}
+        configured = self._host_headers.to(url, resolved, strayed) if is_trusted else {}
         merged = {**DEFAULT_HEADERS, **headers, **configured}
         return httpx.Request(method, url, headers=merged, content=body), resolved
 

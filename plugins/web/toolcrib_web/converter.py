@@ -1,9 +1,12 @@
 """The child's side of `markdown.py`: a script, with JSON on standard input and output."""
 
 import json
+import re
 import sys
 from typing import Any
 
+# The library puts the <head> here. A rule at the top differs: a blank line follows it.
+_FRONT_MATTER = re.compile(r"\A---\n[^\n].*?\n---(?:\n|\Z)", re.DOTALL)
 _MOST_MEMORY = 1 << 30
 _MOST_CPU_SECONDS = 120
 
@@ -38,9 +41,7 @@ def convert(html: str, url: str, limit: int) -> dict[str, Any]:
     text = result.content or ""
     document = result.metadata.document if result.metadata else None
     title = document.title if document else None
-    if text.startswith("---\n") and "\n---\n" in text:
-        text = text.partition("\n---\n")[2]  # The <head>, as front matter.
-    text = text.strip()
+    text = _FRONT_MATTER.sub("", text).strip()
     too_deep = any(w.kind == library.WarningKind.DEPTH_LIMIT_EXCEEDED for w in result.warnings)
     return {
         "title": title[:300] if title else None,

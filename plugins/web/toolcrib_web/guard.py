@@ -62,6 +62,8 @@ class Guard:
             found = await asyncio.get_running_loop().getaddrinfo(
                 url.raw_host, port_of(url), type=socket.SOCK_STREAM
             )
+            if not found:
+                raise OSError("it has no address")
         except OSError as error:
             raise ToolError(f"Could not find the host {host} ({error}). Check the URL.") from None
         resolved = list(dict.fromkeys(str(entry[4][0]) for entry in found))

@@ -63,12 +63,15 @@ class HostHeaders:
                     found.append(headers[name].partition(" ")[2])
         return found
 
-    def to(self, url: httpx.URL, resolved: Sequence[str]) -> dict[str, str]:
-        """The headers for one request. The narrowest pattern wins."""
+    def to(self, url: httpx.URL, resolved: Sequence[str], strayed: bool) -> dict[str, str]:
+        """The headers for one request. The narrowest pattern wins.
+
+        `strayed` means that a redirect from another origin chose the URL, and so its port.
+        """
         is_local = bool(resolved) and not any(map(addresses.is_global, resolved))
         found = {}
         for host, headers in self._entries:
-            if host.matches(url):
+            if host.matches(url, any_port=not strayed):
                 is_exposed = url.scheme == "http" and not (is_local or host.scheme)
                 if is_exposed and headers != harmless(headers):
                     raise ToolError(

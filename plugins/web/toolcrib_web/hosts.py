@@ -47,12 +47,14 @@ class HostPattern:
     def narrowness(self) -> tuple[bool, int, bool, bool]:
         return not self._is_wild, len(self._host), self._port is not None, bool(self.scheme)
 
-    def matches(self, url: httpx.URL) -> bool:
+    def matches(self, url: httpx.URL, any_port: bool = True) -> bool:
+        """Without `any_port`, a pattern that names no port means the scheme's usual one."""
         host = host_of(url)
+        is_usual_port = any_port or url.port is None
         return (
             (host.endswith(f".{self._host}") if self._is_wild else host == self._host)
             and self.scheme in ("", url.scheme)
-            and self._port in (None, port_of(url))
+            and (is_usual_port if self._port is None else self._port == port_of(url))
         )
 
 

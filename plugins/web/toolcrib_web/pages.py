@@ -29,7 +29,7 @@ class FetchWebPageTool(GuardedTool):
         self,
         url: str,
         start: Annotated[int, Field(ge=0)] = 0,
-        max_chars: Annotated[int, Field(ge=1, le=40_000)] = 8_000,
+        max_chars: Annotated[int, Field(ge=1, le=20_000)] = 8_000,
         timeout: Seconds = 20.0,
     ) -> dict[str, Any]:
         """Read a part of the page.

@@ -23,6 +23,8 @@ class Provider(ABC):
     date_key: str
     bad_key_statuses: tuple[int, ...]
     advice: dict[int, str]
+    # Whether the service itself can be relied on to keep to `include`.
+    keeps_to_sites: bool
 
     @property
     def key_variable(self) -> str:
@@ -59,6 +61,7 @@ class Exa(Provider):
     base_url = "https://api.exa.ai"
     results_key, url_key, text_key, date_key = "results", "url", "text", "publishedDate"
     bad_key_statuses = (401,)
+    keeps_to_sites = True
     advice = {
         400: "Change the query or the filters.",
         402: "The account's credits, or this key's budget, are spent.",
@@ -80,6 +83,7 @@ class Serper(Provider):
     base_url = "https://google.serper.dev"
     results_key, url_key, text_key, date_key = "organic", "link", "snippet", "date"
     bad_key_statuses = (401, 403)
+    keeps_to_sites = False  # An `OR` in the query's own text can undo a `site:`.
     advice = {
         400: "Either the credits are spent, or the account is a free one, which may refuse "
         "domain filters, quotes and more than 10 results.",

@@ -1,14 +1,14 @@
 """Searching the web."""
 
-import asyncio
 import json
 import logging
 import random
 import re
+from asyncio import sleep
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
 import httpx
 from pydantic import Field, Secret, SecretStr
@@ -30,6 +30,12 @@ _SECONDS = 45
 _MAX_BYTES = 5_000_000
 
 Domains = Annotated[list[str], Field(max_length=100)]
+
+
+class _Key(NamedTuple):
+    value: str
+    # Where the user gave it.
+    place: str
 
 
 class WebSearchTool(StatelessTool):
@@ -87,10 +93,11 @@ class WebSearchTool(StatelessTool):
             if reply.status == 400 and asked.include and asked.exclude:
                 # Exa's own sources disagree on whether it takes both. They are applied below, too.
                 reply = await self._post(url, headers, provider.request(asked._replace(exclude=[])))
+        left_to_do = asked._replace(include=[]) if provider.keeps_to_sites else asked
         results = [
             result
             for result in map(provider.result, _items(provider, reply, key))
-            if result["url"] and _is_wanted(result["url"], asked)
+            if result["url"] and _is_wanted(result["url"], left_to_do)
         ][:num_results]
         return {
             "success": True,
@@ -102,13 +109,14 @@ class WebSearchTool(StatelessTool):
             "autoprompt": None,
         }
 
-    def _choose(self, environ: Mapping[str, str]) -> tuple[Provider, str]:
+    def _choose(self, environ: Mapping[str, str]) -> tuple[Provider, _Key]:
         """A key in the settings beats one in the environment, and then Exa beats Serper."""
-        candidates = [(provider, self._keys[provider.name]) for provider in self._providers]
-        candidates += [(p, environ.get(p.key_variable, "")) for p in self._providers]
-        for provider, key in candidates:
-            if key.strip():
-                return provider, key.strip()
+        for provider in self._providers:
+            if key := self._keys[provider.name].strip():
+                return provider, _Key(key, f"the setting `{provider.name}_api_key`")
+        for provider in self._providers:
+            if key := environ.get(provider.key_variable, "").strip():
+                return provider, _Key(key, provider.key_variable)
         variables = " or ".join(provider.key_variable for provider in self._providers)
         raise ToolError(f"Searching needs the environment variable {variables}.", "not_configured")
 
@@ -121,7 +129,7 @@ class WebSearchTool(StatelessTool):
                 if reply.status not in _RETRIED or asked_for > _LONGEST_PAUSE:
                     return reply
                 pause = max(pause, asked_for)
-            await asyncio.sleep(pause + random.uniform(0, 0.25))
+            await sleep(pause + random.uniform(0, 0.25))
         return await self._wire.send(request, _MAX_BYTES)
 
 
@@ -129,16 +137,16 @@ SearchWebTool = WebSearchTool
 
 
 def _endpoint(
-    provider: Provider, key: str, environ: Mapping[str, str]
+    provider: Provider, key: _Key, environ: Mapping[str, str]
 ) -> tuple[httpx.URL, dict[str, str]]:
     base = environ.get(provider.url_variable, "").strip() or provider.base_url
     try:
         url = parse_url(f"{base.rstrip('/')}/search")
-        return url, {**DEFAULT_HEADERS, **checked({"x-api-key": key})}
+        return url, {**DEFAULT_HEADERS, **checked({"x-api-key": key.value})}
     except ToolError as error:
         raise ToolError(f"Correct {provider.url_variable}. {error}", "not_configured") from None
     except ValueError:
-        message = f"{provider.key_variable} holds characters that no key has. Copy it again."
+        message = f"The key in {key.place} holds characters that no key has. Copy it again."
         raise ToolError(message, "not_configured") from None
 
 
@@ -155,8 +163,6 @@ def _domains(given: list[str] | None) -> list[str]:
 
 
 def _is_wanted(url: str, query: Query) -> bool:
-    """The filters again, since an `OR` in the query's own text can undo Serper's."""
-
     def is_under(domain: str) -> bool:
         site = httpx.URL(f"https://{domain}")
         host = site.raw_host.removeprefix(b"www.")
@@ -175,7 +181,7 @@ def _retry_after(reply: Reply) -> float:
     return float(seconds) if re.fullmatch(r"[0-9]{1,9}(\.[0-9]+)?", seconds) else 0
 
 
-def _items(provider: Provider, reply: Reply, key: str) -> list[dict[str, Any]]:
+def _items(provider: Provider, reply: Reply, key: _Key) -> list[dict[str, Any]]:
     """The results of a reply, or the error that it stands for."""
     content: dict[str, Any] = {}
     with suppress(ValueError, RecursionError):
@@ -183,14 +189,14 @@ def _items(provider: Provider, reply: Reply, key: str) -> list[dict[str, Any]]:
     service = provider.name.title()
     if reply.status == 200 and isinstance(found := provider.found(content), list):
         if warnings := content.get("warnings"):
-            _log.info("%s warns: %.500s", service, str(warnings).replace(key, "***"))
+            _log.info("%s warns: %.500s", service, str(warnings).replace(key.value, "***"))
         return [item for item in found if isinstance(item, dict)]
     said = [str(content[name]) for name in ("tag", "error", "message") if content.get(name)]
-    detail = ": ".join(said).replace(key, "***")[:300].rstrip(".")
+    detail = ": ".join(said).replace(key.value, "***")[:300].rstrip(".")
     fault = f"{service} answered {reply.status_line}" + (f" ({detail})" if detail else "")
     if reply.status in provider.bad_key_statuses:
-        raise ToolError(f"{fault}. Check the key in {provider.key_variable}.", "not_configured")
-    if reply.status < 400:
+        raise ToolError(f"{fault}. Check the key in {key.place}.", "not_configured")
+    if reply.status < 400 or reply.status in (404, 405):
         raise ToolError(f"{fault}, with no readable results. Check {provider.url_variable}.")
     wait = f"in {seconds:g} s" if (seconds := _retry_after(reply)) else "later"
     raise ToolError(f"{fault}. {provider.advice.get(reply.status, f'Try again {wait}.')}")

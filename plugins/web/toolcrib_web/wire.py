@@ -1,6 +1,7 @@
 """One request and its reply. Nothing here reads a proxy variable or `.netrc`."""
 
 import asyncio
+import os
 import ssl
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
@@ -19,6 +20,7 @@ DEFAULT_HEADERS = {"user-agent": "toolcrib-web", "accept": "*/*", "accept-encodi
 REDIRECTS = (301, 302, 303, 307, 308)
 # How long an address gets to answer, when the host has another to try.
 _CONNECT_SECONDS = 3
+_NO_AUTHORITIES = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
 
 class Unreachable(ToolError):
@@ -93,7 +95,7 @@ class Wire:
 
     def _trust(self, url: httpx.URL) -> ssl.SSLContext:
         if url.scheme == "http":  # Loading the authorities is slow, and this needs none.
-            return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+            return _NO_AUTHORITIES
         try:
             return _authorities(self._ca_file)
         except OSError as error:
@@ -111,5 +113,11 @@ def _authorities(ca_file: Path | None) -> ssl.SSLContext:
     return context
 
 
-def _reason(error: Exception) -> str:
+def _reason(error: BaseException) -> str:
+    # httpx says only that all attempts failed. The system's own reason is further down.
+    cause: BaseException | None = error
+    while cause is not None and not isinstance(cause, ssl.SSLError):
+        if isinstance(cause, OSError) and (cause.errno or 0) > 0:
+            return os.strerror(cause.errno or 0)
+        cause = cause.__cause__ or cause.__context__
     return str(error).rstrip(".")[:300] or type(error).__name__
