@@ -1,0 +1,46 @@
+"""What the bridges to all frameworks share."""
+
+from __future__ import annotations
+
+import json
+from hashlib import sha256
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+if TYPE_CHECKING:
+    from toolcrib import Call, Toolbox, ToolResult
+
+
+class Definition(NamedTuple):
+    name: str
+    description: str
+    parameters: dict[str, Any]
+
+
+def definitions(box: Toolbox) -> list[Definition]:
+    """What a model may see: wire names, and masked schemas in the form that providers take."""
+    functions = (schema["function"] for schema in box.schemas("openai"))
+    return [Definition(f["name"], f.get("description", ""), f["parameters"]) for f in functions]
+
+
+def is_paused(result: ToolResult) -> bool:
+    return result.error is not None and result.error.kind == "approval_required"
+
+
+def waiting_call(box: Toolbox, result: ToolResult) -> Call | None:
+    """What a paused result waits for: the call itself, or one that its tool made."""
+    return next((call for call in box.pending if call.id == result.call_id), None)
+
+
+def is_direct(box: Toolbox, name: str, waiting: Call) -> bool:
+    """Whether the model's own call waits, and not one that its tool made."""
+    return waiting.tool.name == box.offered[name].name
+
+
+def subject(call: Call) -> str:
+    """Stands for all that a decision is bound to."""
+    shown = call.to_dict()
+    return digest([shown[part] for part in ("source", "tool", "arguments", "cwd")])
+
+
+def digest(*values: Any) -> str:
+    return sha256(json.dumps(values, sort_keys=True, default=str).encode()).hexdigest()[:32]

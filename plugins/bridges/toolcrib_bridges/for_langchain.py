@@ -1,0 +1,65 @@
+"""A toolbox's tools, as LangChain's."""
+
+from __future__ import annotations
+
+import asyncio
+from typing import Any
+
+from langchain_core.messages import ToolMessage
+from langchain_core.tools import BaseTool
+from pydantic import PrivateAttr
+
+from toolcrib import Toolbox, ToolResult
+from toolcrib_bridges.exporting import definitions, is_paused
+from toolcrib_bridges.interrupts import Interrupts
+
+
+def tools_of(box: Toolbox) -> list[BaseTool]:
+    interrupts = Interrupts(box)
+    tools: list[BaseTool] = []
+    for name, description, parameters in definitions(box):
+        metadata = {"risk_level": box.offered[name].risk}
+        tool = ToolboxTool(
+            name=name, description=description, args_schema=parameters, metadata=metadata
+        )
+        tool._box, tool._interrupts = box, interrupts
+        tools.append(tool)
+    return tools
+
+
+class ToolboxTool(BaseTool):
+    _box: Toolbox = PrivateAttr()
+    _interrupts: Interrupts = PrivateAttr()
+
+    def _to_args_and_kwargs(
+        self, tool_input: str | dict[str, Any], tool_call_id: str | None
+    ) -> tuple[tuple[str, ...], dict[str, Any]]:
+        """Arguments stay whole: the toolbox checks them, and none can clash with LangChain's."""
+        return (), {"arguments": tool_input, "call_id": tool_call_id}
+
+    def _run(self, arguments: Any, call_id: str | None) -> Any:
+        key = self._interrupts.key(self.name, arguments, call_id)
+        while is_paused(result := self._box.call(self.name, arguments, key=key)):
+            if not self._interrupts.decide(self.name, call_id, result):
+                break
+        return self._output(result, call_id)
+
+    async def _arun(self, arguments: Any, call_id: str | None) -> Any:
+        key, decide = self._interrupts.key(self.name, arguments, call_id), self._interrupts.decide
+        async with self._interrupts.among_neighbours():
+            while is_paused(result := await self._box.acall(self.name, arguments, key=key)):
+                if not await asyncio.to_thread(decide, self.name, call_id, result):
+                    break
+        return self._output(result, call_id)
+
+    def _output(self, result: ToolResult, call_id: str | None) -> Any:
+        content: Any = result.text
+        if result.images:
+            content = [{"type": "text", "text": result.text}] + [
+                {"type": "image", "base64": image.base64, "mime_type": image.media_type}
+                for image in result.images
+            ]
+        if call_id is None:
+            return content
+        status = "success" if result.ok else "error"
+        return ToolMessage(content, tool_call_id=call_id, name=self.name, status=status)

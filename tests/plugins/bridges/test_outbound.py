@@ -1,0 +1,230 @@
+"""What holds in every framework's agent loop."""
+
+import asyncio
+import subprocess
+import sys
+
+import pytest
+
+import toolcrib_bridges
+from tests.plugins.bridges.loops import ALL, GRAPHS, OpenAIAgents, PydanticAI
+from tests.plugins.bridges.office import ADA, BOB, approve_all, office
+from toolcrib import Ask, Image, Tool, ToolContext, ToolError, hookimpl
+
+everywhere = pytest.mark.parametrize("Loop", ALL)
+
+
+@everywhere
+def test_the_model_sees_what_is_offered_and_reads_results(crib, Loop):
+    def gcd(config: int, self: int, run_manager: int = 0, runtime: int = 0) -> dict:
+        return {"größte": config + self + run_manager + runtime}
+
+    tools = [Tool("math.gcd", "Divides.", function=gcd), *office([])]
+    box = crib.toolbox(tools, rules={"deny": ["send", "note", "broadcast"]})
+    loop = Loop(box, [("math_gcd", {"config": "1", "self": 2, "run_manager": 3, "runtime": 4})])
+    assert loop.start() == []
+    assert loop.shown == {"math_gcd": ("Divides.", box.tools["math.gcd"].parameters)}
+    assert loop.results == [box.call("math.gcd", {"config": 9, "self": 1}).text]
+
+
+@everywhere
+def test_errors_are_results_however_many(crib, Loop):
+    def crash():
+        raise OSError("disk on fire")
+
+    def refuse():
+        raise ToolError("Try Tuesday.")
+
+    turn = [("crash", {}), ("refuse", {}), ("send", {"too": "ada"})]
+    box = crib.toolbox([crash, refuse, *office([])])
+    loop = Loop(box, turn, turn, turn)
+    assert loop.start() == []
+    assert loop.results == [box.call(*call).text for call in turn] * 3
+    assert "disk on fire" in loop.results[0] and "invalid_arguments" in loop.results[2]
+
+
+@pytest.mark.parametrize("Loop", [PydanticAI, OpenAIAgents])
+def test_text_that_is_not_json_is_mended_or_explained(crib, Loop):
+    sent = []
+    texts = ['```json\n{"to": "ada"}\n```', '{"to": "bo', "[1]"]
+    loop = Loop(crib.toolbox(office(sent)), [("send", text) for text in texts])
+    assert (loop.start(), sent) == ([], ["ada"])
+    assert all(text.startswith("Error (invalid_arguments)") for text in loop.results[1:])
+
+
+@everywhere
+def test_secrets_are_masked_and_pictures_carried(crib, Loop):
+    draw = Tool(
+        "draw",
+        "Uses hunter2-secret.",
+        function=lambda: ["hunter2-secret", Image(b"gif", "image/gif")],
+        secrets=["key"],
+    )
+    loop = Loop(crib.toolbox([draw], environ={"KEY": "hunter2-secret"}), [("draw", {})])
+    loop.start()
+    assert loop.shown["draw"][0] == "Uses ***."
+    assert "***" in loop.results[0] and "hunter2" not in loop.results[0]
+    assert loop.images == [("image/gif", "Z2lm")]
+
+
+@everywhere
+@pytest.mark.parametrize("new_toolbox", [False, True])
+def test_a_call_pauses_and_runs_once_when_approved(crib, Loop, new_toolbox):
+    sent = []
+    loop = Loop(crib.toolbox(office(sent), mode="ask"), [("send", ADA)])
+    assert (loop.start(), sent) == ([ADA], [])
+    if new_toolbox:
+        loop.box = crib.toolbox(office(sent), mode="ask")
+    assert loop.resume(approve_all) == []
+    assert (sent, loop.results, loop.box.pending) == (["ada"], ["Sent to ada"], [])
+
+
+@everywhere
+@pytest.mark.parametrize("first", [False, True])
+def test_a_decision_is_for_one_call(crib, Loop, first):
+    sent = []
+    loop = Loop(crib.toolbox(office(sent), mode="ask"), [("send", ADA)], [("send", ADA)])
+    loop.start()
+    assert loop.resume(lambda _: first) == [ADA]
+    assert loop.resume(lambda _: not first) == []
+    assert (sent, loop.box.pending) == (["ada"], [])
+    assert "no!" in loop.results[first] and loop.results[not first] == "Sent to ada"
+
+
+@everywhere
+@pytest.mark.parametrize("chosen", [ADA, BOB])
+def test_each_answer_reaches_its_own_call_and_neighbours_run_once(crib, Loop, chosen):
+    sent = []
+    turn = [("note", {}), ("send", ADA), ("send", BOB)]
+    loop = Loop(crib.toolbox(office(sent), mode="ask", session="s"), turn)
+    asked = paused = loop.start()
+    while paused:
+        loop.box = crib.toolbox(office(sent), mode="ask", session="s")
+        paused = loop.resume(lambda arguments: arguments == chosen)
+        asked = asked + paused
+        assert len(asked) == 2
+    assert (sent, loop.box.pending) == (["note", chosen["to"]], [])
+
+
+@everywhere
+def test_a_pause_does_not_cut_a_neighbour_short(crib, Loop):
+    async def slow():
+        await asyncio.sleep(0.3)
+        return "finished"
+
+    box = crib.toolbox([*office([]), Tool(function=slow, risk=0)], mode="ask")
+    loop = Loop(box, [("send", ADA), ("slow", {})])
+    loop.start()
+    assert (loop.resume(approve_all), loop.results) == ([], ["Sent to ada", "finished"])
+
+
+@everywhere
+def test_identical_calls_each_run(crib, Loop):
+    sent = []
+    loop = Loop(crib.toolbox(office(sent), mode="ask"), [("send", ADA)] * 2)
+    loop.start()
+    assert not loop.resume(approve_all) or not loop.resume(approve_all)
+    assert (sent, loop.results) == (["ada"] * 2, ["Sent to ada"] * 2)
+
+
+@everywhere
+def test_a_hook_can_ask(crib, Loop):
+    class MindBob:
+        @hookimpl
+        def toolcrib_validate_call(self, call):
+            return Ask("Bob is busy") if call.arguments == BOB else None
+
+    sent = []
+    loop = Loop(crib.toolbox(office(sent), plugins=[MindBob()]), [("send", ADA)], [("send", BOB)])
+    assert (loop.start(), sent) == ([BOB], ["ada"])
+    assert (loop.resume(approve_all), sent) == ([], ["ada", "bob"])
+
+
+@everywhere
+def test_a_toolbox_with_an_approver_does_not_pause(crib, Loop):
+    sent = []
+    box = crib.toolbox(office(sent), mode="ask", approve=lambda call: call.arguments == ADA)
+    loop = Loop(box, [("send", ADA), ("send", BOB)])
+    assert (loop.start(), sent) == ([], ["ada"])
+    assert "denied" in loop.results[1]
+
+
+@everywhere
+def test_an_approval_does_not_follow_the_working_directory(crib, Loop, tmp_path):
+    def move(context: ToolContext):
+        context.cwd = tmp_path
+
+    sent = []
+    box = crib.toolbox([*office(sent), Tool(function=move, risk=0)], mode="ask")
+    again = [[("send", ADA)]] if Loop is OpenAIAgents else []
+    loop = Loop(box, [("send", ADA)], *again)
+    loop.start()
+    box.call("move")
+    assert (loop.resume(approve_all), sent) == ([ADA], [])
+    assert (loop.resume(approve_all), sent) == ([], ["ada"])
+
+
+@pytest.mark.parametrize("Loop", [*GRAPHS, PydanticAI])
+@pytest.mark.parametrize("second", [ADA, BOB])
+def test_a_delegating_tool_pauses_on_each_inner_call(crib, Loop, second):
+    sent = []
+    turn = [("broadcast", {"people": ["ada", second["to"]]})]
+    loop = Loop(crib.toolbox(office(sent), mode="ask", session="s"), turn)
+    assert loop.start() == [ADA]
+    assert (loop.resume(approve_all), sent) == ([second], ["ada"])
+    loop.box = crib.toolbox(office(sent), mode="ask", session="s")
+    assert (loop.resume(lambda _: False), sent, loop.box.pending) == ([], ["ada"], [])
+
+
+@pytest.mark.parametrize("Loop", [*GRAPHS, PydanticAI])
+def test_an_answer_on_one_inner_call_does_not_approve_another(crib, Loop):
+    sent = []
+    turn = [("broadcast", {"people": ["ada", "bob"]})]
+    loop = Loop(crib.toolbox(office(sent), mode="ask"), turn)
+    loop.start()
+    assert loop.resume(approve_all) == [BOB]
+    loop.box = crib.toolbox(office(sent), mode="ask")  # With no session, it starts from the top.
+    assert (loop.resume(approve_all), sent) == ([ADA], ["ada"])
+
+
+def test_the_agents_sdk_pauses_on_an_inner_call_when_the_model_repeats(crib):
+    sent, people = [], {"people": ["ada", "bob"]}
+    loop = OpenAIAgents(crib.toolbox(office(sent), mode="ask"), *[[("broadcast", people)]] * 3)
+    assert (loop.start(), sent) == ([people], [])
+    assert "send needs approval" in loop.results[0] and "Call broadcast again" in loop.results[0]
+    assert (loop.resume(approve_all), sent) == ([people], ["ada"])
+    assert (loop.resume(approve_all), sent, loop.box.pending) == ([], ["ada", "bob"], [])
+
+
+def test_pydantic_ai_is_told_of_failure_and_keeps_the_order_of_writes(crib):
+    sent = []
+    people = [{"to": str(n)} for n in range(9)]
+    loop = PydanticAI(crib.toolbox(office(sent)), [("send", p) for p in [{}, *people]])
+    loop.start()
+    assert sent == list("012345678")
+    assert [part.outcome for part in loop.parts[:2]] == ["failed", "success"]
+
+
+@pytest.mark.parametrize("name", toolcrib_bridges.__all__)
+def test_a_bridge_takes_a_toolbox(name):
+    with pytest.raises(ValueError, match="takes a Toolbox, not a list"):
+        getattr(toolcrib_bridges, name)([print])
+
+
+def test_no_framework_is_needed_until_its_bridge_is_used():
+    program = """
+import sys
+from toolcrib import Toolbox
+from toolcrib_bridges import *
+box = Toolbox([])
+frameworks = {"langchain_core", "langgraph", "llama_index", "pydantic_ai", "agents"}
+assert not frameworks & set(sys.modules)
+sys.modules.update(dict.fromkeys(frameworks))
+for bridge in (to_langchain, to_pydantic_ai, to_openai_agents):
+    try:
+        bridge(box)
+    except ImportError as error:
+        print(str(error).split("`")[1])
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert done.stdout.split() == ["langchain", "pydantic-ai", "openai-agents"], done.stderr
