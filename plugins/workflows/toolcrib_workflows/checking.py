@@ -1,0 +1,67 @@
+"""What is wrong with a workflow in a given toolbox, found before anything runs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from toolcrib import Problem, Toolbox
+from toolcrib_workflows.steps import CompiledStep, hint
+
+if TYPE_CHECKING:
+    from toolcrib_workflows.running import Definition
+
+
+def problems(definition: Definition, toolbox: Toolbox) -> list[Problem]:
+    return list(_problems([definition], toolbox, {definition}))
+
+
+def definition_of(tool: Any) -> Definition | None:
+    """The workflow behind a tool, if it is one."""
+    from toolcrib_workflows.running import Definition
+
+    owner = getattr(tool.function, "__self__", None)
+    return owner if isinstance(owner, Definition) else None
+
+
+def _problems(path: list[Definition], toolbox: Toolbox, seen: set[Definition]) -> Iterator[Problem]:
+    for step in path[-1].steps:
+        place = f"{path[-1].where}, step {step.name!r}"
+        if step.tool not in toolbox:
+            message = f"{place}: The toolbox has no tool called {step.tool!r}."
+            yield Problem("unknown-tool", message, f"Select it.{hint(step.tool, toolbox.tools)}")
+            continue
+        tool = toolbox[step.tool]
+        try:
+            for code, fault, fix in _argument_faults(step, tool):
+                yield Problem(code, toolbox.mask(f"{place}: {fault}"), fix)
+        except ValueError as error:
+            yield Problem("invalid-arguments", toolbox.mask(f"{place}: {error}"))
+        if (nested := definition_of(tool)) in path:
+            names = " -> ".join(outer.name for outer in [*path[path.index(nested) :], nested])
+            yield Problem("cycle", f"{place}: It is in the cycle {names}.", "Remove that step.")
+        elif nested is not None and nested not in seen:
+            seen.add(nested)
+            yield from _problems([*path, nested], toolbox, seen)
+
+
+def _argument_faults(step: CompiledStep, tool: Any) -> Iterator[tuple[str, str, str]]:
+    schema, given = tool.parameters, step.step.args
+    known = [arg.name for arg in tool.args]
+    unknown = [] if _takes_more(schema) else [name for name in given if name not in known]
+    missing = [name for name in schema.get("required", ()) if name not in given]
+    for name in unknown:
+        yield "unknown-argument", f"{tool.name} has no argument {name!r}.", hint(name, known)[1:]
+    for name in missing:
+        yield "missing-argument", f"{tool.name} needs the argument {name!r}.", "Add it to args."
+    if not (unknown or missing or step.args.expressions):
+        tool.validate_inputs(step.args.render({}))
+
+
+def _takes_more(schema: dict[str, Any]) -> bool:
+    if schema.get("additionalProperties") is False and "patternProperties" not in schema:
+        return False
+    # Where parts of the schema have a say, the call itself finds out.
+    keywords = ("additionalProperties", "unevaluatedProperties", "patternProperties")
+    parts = ("$ref", "allOf", "anyOf", "oneOf", "if")
+    return any(schema.get(key, False) is not False for key in (*keywords, *parts))

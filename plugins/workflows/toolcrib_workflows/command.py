@@ -1,0 +1,172 @@
+"""`toolcrib workflow run | check | graph`."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, redirect_stdout, suppress
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from toolcrib import Problem, ToolboxOptions
+
+if TYPE_CHECKING:
+    from toolcrib import Toolbox
+    from toolcrib_workflows.workflow import Workflow
+
+
+@click.group("workflow")
+def command() -> None:
+    """Run, check or draw a workflow file."""
+
+
+@command.command()
+@click.argument("file")
+@click.argument("pairs", nargs=-1, metavar="[INPUT=VALUE]...")
+@click.option("--args", "as_text", metavar="JSON", help="The inputs; - reads standard input.")
+@click.option("--key", help="With --session, run at most once under this key.")
+@ToolboxOptions.add_to
+def run(
+    file: str, pairs: tuple[str, ...], as_text: str | None, key: str | None, options: ToolboxOptions
+) -> None:
+    """Run a workflow, with the tools that it names.
+
+    With --session, repeating the command goes on from a pause or a crash.
+
+    \b
+    Example:
+      toolcrib workflow run report.toml term=TODO --root . --session nightly
+    """
+    from toolcrib_workflows.workflow import Workflow
+
+    if key is not None and options.session is None:
+        raise ValueError("--key needs --session, where the key is kept.")
+    workflow = Workflow.load(file)
+    inputs = _inputs(workflow, pairs, as_text)
+    # What a tool prints is not the result.
+    with redirect_stdout(sys.stderr), _opened(workflow, options) as (toolbox, problems):
+        if problems:
+            raise ValueError(" ".join(map(_line, problems)))
+        progress = options.progress if sys.stderr.isatty() else _Log()
+        result = toolbox.call(f"workflows:{workflow.name}", inputs, key=key, progress=progress)
+    options.report(result)
+
+
+@command.command()
+@click.argument("files", nargs=-1, required=True, metavar="FILE...")
+@ToolboxOptions.add_to
+def check(files: tuple[str, ...], options: ToolboxOptions) -> None:
+    """Report unknown tools, arguments and steps, and cycles. No step runs."""
+    from toolcrib_workflows.workflow import Workflow
+
+    found: list[Problem] = []
+    for file in files:
+        try:
+            workflow = Workflow.load(file)
+        except ValueError as error:
+            problems = [Problem("invalid-workflow", str(error))]
+        else:
+            with redirect_stdout(sys.stderr), _opened(workflow, options) as (_, problems):
+                pass
+        found += problems
+        for line in () if options.json else [*map(_line, problems)] or [f"{file}: ok"]:
+            click.echo(_printable(line))
+    if options.json:
+        click.echo(json.dumps([dataclasses.asdict(problem) for problem in found], indent=2))
+    if found:
+        raise click.exceptions.Exit(1)
+
+
+@command.command()
+@click.argument("file")
+def graph(file: str) -> None:
+    """Write a workflow as a Mermaid flowchart."""
+    from toolcrib_workflows.workflow import Workflow
+
+    click.echo(Workflow.load(file).graph())
+
+
+@contextmanager
+def _opened(workflow: Workflow, options: ToolboxOptions) -> Iterator[tuple[Toolbox, list[Problem]]]:
+    """A toolbox with the tools that the workflow and those nested in it name, and what is wrong."""
+    from toolcrib_workflows.checking import definition_of
+
+    # A selector that matches nothing would fail the toolbox, and with no word of the step. So it
+    # starts with the installed tools, which the settings are checked against, and the rest follow.
+    installed = [name for name in workflow.requires if _is_installed(name)]
+    with ExitStack() as stack:
+        toolbox = stack.enter_context(options.open([workflow.tool, *installed]))
+        wanted, reasons = list(workflow.requires), {}
+        for name in wanted:
+            try:
+                if name not in toolbox:
+                    toolbox = stack.enter_context(toolbox.derive(add=[name]))
+            except ValueError as error:
+                reasons[f" called {name!r}."] = str(error)
+                continue
+            if name in toolbox and (nested := definition_of(toolbox[name])):
+                wanted += {step.tool: None for step in nested.steps if step.tool not in wanted}
+        yield toolbox, [_with_reason(problem, reasons) for problem in workflow.check(toolbox)]
+
+
+def _is_installed(name: str) -> bool:
+    from toolcrib import tool_registry
+
+    source, _, bare = name.rpartition(":")
+    with suppress(ValueError):
+        tool = tool_registry.get_tool(source, bare) if source else tool_registry.get(name)
+        return tool is not None
+    return False
+
+
+def _with_reason(problem: Problem, reasons: dict[str, str]) -> Problem:
+    for ending, reason in reasons.items():
+        if problem.code == "unknown-tool" and problem.message.endswith(ending):
+            return dataclasses.replace(problem, fix=reason)
+    return problem
+
+
+def _inputs(workflow: Workflow, pairs: tuple[str, ...], as_text: str | None) -> dict[str, Any]:
+    """As for `toolcrib call`: a value is read as its input's type, and a list repeats its key."""
+    text = sys.stdin.buffer.read().decode("utf-8-sig") if as_text == "-" else as_text
+    try:
+        inputs = json.loads(text or "{}")
+    except (ValueError, RecursionError) as error:
+        raise ValueError(f"--args is not valid JSON: {error}.") from None
+    if not isinstance(inputs, dict):
+        raise ValueError('--args takes a JSON object, such as {"term": "TODO"}.')
+    lists = {arg.name for arg in workflow.tool.args if arg.type == "array"}
+    for pair in pairs:
+        name, equals, value = pair.partition("=")
+        if not equals or not name:
+            raise ValueError("Give each input as NAME=VALUE.")
+        if name in lists and not value.startswith("[") and isinstance(inputs.get(name, []), list):
+            inputs.setdefault(name, []).append(value)
+        elif name in inputs:
+            raise ValueError(f"The input {name!r} is given twice.")
+        else:
+            inputs[name] = value
+    return inputs
+
+
+class _Log:
+    """Progress where there is no terminal: a line for each step that ends."""
+
+    def __init__(self) -> None:
+        self._done = 0.0
+
+    def __call__(self, done: float, total: float | None, message: str) -> None:
+        if done > self._done:
+            self._done = done
+            click.echo(_printable(f"[{done}/{total}] {message}"), err=True)
+
+
+def _line(problem: Problem) -> str:
+    return f"{problem.message} {problem.fix}".strip()
+
+
+def _printable(text: str) -> str:
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)

@@ -1,0 +1,76 @@
+"""Makes workflows into tools. Every toolbox loads this, so the rest is imported on demand."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from toolcrib import hookimpl
+from toolcrib_workflows.saved import check_format
+
+if TYPE_CHECKING:
+    from toolcrib import Tool, Toolbox
+
+# The section is also that of the source, so it takes what every tool does.
+_SETTINGS = ("paths", "timeout", "description", "risk", "runner")
+
+
+@hookimpl
+def toolcrib_adapt_tool(candidate: object) -> Tool | None:
+    module = sys.modules.get("toolcrib_workflows.workflow")
+    return candidate.tool if module and isinstance(candidate, module.Workflow) else None
+
+
+@hookimpl
+def toolcrib_configure(toolbox: Toolbox, settings: Mapping[str, Any]) -> object | None:
+    section = settings.get("workflows") or {}
+    if not section and toolbox.session.id is None:
+        return None
+    if unknown := [key for key in section if key not in _SETTINGS]:
+        raise ValueError(
+            f"Nothing takes the setting {unknown[0]!r} under 'workflows'. "
+            f"Its settings: {', '.join(_SETTINGS)}."
+        )
+    paths = section.get("paths", [])
+    paths = paths if isinstance(paths, list | tuple) else [paths]
+    if not all(isinstance(path, str | Path) for path in paths):
+        raise ValueError("workflows.paths must be a list of TOML files, or of folders of them.")
+    return _Workflows(toolbox, [toolbox.config_dir / Path(path).expanduser() for path in paths])
+
+
+class _Workflows:
+    """The workflows of one toolbox. Its files are read once, for it and its views."""
+
+    def __init__(self, toolbox: Toolbox, paths: list[Path]) -> None:
+        self._session = toolbox.session
+        self._paths = paths
+        self._tools: list[Tool] | None = None if paths else []
+
+    @hookimpl
+    def toolcrib_modify_tool(self, tool: Tool) -> None:
+        # Refused here, because a call that fails ends its run, and so erases what was saved.
+        if tool.source == "workflows":
+            check_format(self._session)
+
+    @hookimpl
+    def toolcrib_collect_tools(self) -> list[Tool]:
+        if self._tools is None:
+            self._tools = self._load()
+        return self._tools
+
+    def _load(self) -> list[Tool]:
+        from toolcrib_workflows.workflow import Workflow
+
+        found: dict[str, tuple[Path, Tool]] = {}
+        for path in self._paths:
+            # Editors and macOS leave hidden files beside the real ones.
+            for file in sorted(path.glob("[!.]*.toml")) if path.is_dir() else [path]:
+                workflow = Workflow.load(file)
+                first, _ = found.setdefault(workflow.name, (file, workflow.tool))
+                if not first.samefile(file):
+                    raise ValueError(
+                        f"{first} and {file} are both called {workflow.name!r}. Rename one."
+                    )
+        return [tool for _, tool in found.values()]

@@ -1,0 +1,132 @@
+"""A workflow's steps, and the order that they run in."""
+
+from __future__ import annotations
+
+import heapq
+import re
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from difflib import get_close_matches
+from graphlib import CycleError, TopologicalSorter
+from typing import Any
+
+from toolcrib_workflows.expressions import Expression
+from toolcrib_workflows.templates import Template
+
+MOST_RETRIES = 100
+
+
+@dataclass(frozen=True)
+class Step:
+    """One call. `Workflow` checks it.
+
+    Attributes:
+        name: Later steps read its result as `steps.NAME`.
+        tool: The tool's name, or `source:name`.
+        args: Its arguments. Strings may hold `${{ expression }}`, at any depth.
+        when: An expression. If it is false, the step is skipped and its result is null.
+        after: Steps to wait for, besides those that it refers to.
+        retries: How often to repeat it after a failure. Give any only if repeating is safe.
+        retry_delay: Seconds before the first repeat. It doubles each time, up to a minute.
+    """
+
+    name: str
+    tool: str
+    args: Mapping[str, Any] = field(default_factory=dict)
+    _: KW_ONLY
+    when: str | None = None
+    after: Sequence[str] = ()
+    retries: int = 0
+    retry_delay: float = 1
+
+
+class CompiledStep:
+    """A step with its references read.
+
+    Attributes:
+        needs: The steps that must end before it starts.
+    """
+
+    def __init__(self, step: Step, inputs: Collection[str], steps: Collection[str]) -> None:
+        _check_fields(step)
+        self.step, self.name, self.tool = step, step.name, step.tool
+        self.args = Template(step.args)
+        self.when = None if step.when is None else _condition(step.when)
+        expressions = [*self.args.expressions, *filter(None, [self.when])]
+        check_references(expressions, inputs, steps)
+        for name in step.after:
+            if name not in steps:
+                raise ValueError(f"after names the unknown step {name!r}.{hint(name, steps)}")
+        self.needs = {name for found in expressions for name in found.steps}.union(step.after)
+
+
+def check_references(
+    expressions: Iterable[Expression], inputs: Collection[str], steps: Collection[str]
+) -> None:
+    for found in expressions:
+        for kind, named, known in (("input", found.inputs, inputs), ("step", found.steps, steps)):
+            if unknown := sorted(named.difference(known)):
+                advice = hint(unknown[0], known)
+                raise ValueError(f"{found} reads the unknown {kind} {unknown[0]!r}.{advice}")
+        for start, name in found.out_of_reach:
+            if name in (inputs if start == "inputs" else steps):
+                raise ValueError(
+                    f"{found} reads {start}.{name} where JMESPath sees only the current item. "
+                    f"Pass it to the tool instead, or write @.{start}.{name} for the item's own."
+                )
+
+
+def check_name(name: object) -> None:
+    if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
+        raise ValueError("A name has only letters, digits and _, and starts with no digit.")
+
+
+def hint(word: str, choices: Collection[str]) -> str:
+    """A sentence, with a leading space, on what could be written instead."""
+    if close := get_close_matches(word[:200], list(choices), n=1):
+        return f" Did you mean {close[0]!r}?"
+    return f" There are: {', '.join(list(choices)[:30])}." if choices else " There are none."
+
+
+def in_order(steps: Sequence[CompiledStep]) -> list[CompiledStep]:
+    """Each step after those that it needs, and otherwise as written."""
+    position = {step.name: number for number, step in enumerate(steps)}
+    sorter = TopologicalSorter({step.name: sorted(step.needs) for step in steps})
+    try:
+        sorter.prepare()
+    except CycleError as error:
+        cycle = error.args[1][::-1]
+        raise ValueError(
+            f"step {cycle[0]!r}: It waits for itself, in the cycle {' -> '.join(cycle)}. "
+            "Remove one of those references."
+        ) from None
+    ordered: list[CompiledStep] = []
+    ready: list[int] = []
+    while sorter.is_active():
+        for name in sorter.get_ready():
+            heapq.heappush(ready, position[name])
+        ordered.append(steps[heapq.heappop(ready)])
+        sorter.done(ordered[-1].name)
+    return ordered
+
+
+def _condition(text: str) -> Expression:
+    text = text.strip()
+    is_wrapped = text.startswith("${{") and text.endswith("}}")
+    return Expression(text[3:-2] if is_wrapped else text)
+
+
+def _check_fields(step: Step) -> None:
+    check_name(step.name)
+    if not isinstance(step.tool, str) or not step.tool or re.search(r"[*?[]|\$\{\{", step.tool):
+        raise ValueError("tool must be the name of one tool, with no pattern or reference.")
+    if not isinstance(step.args, Mapping):
+        raise ValueError('args must be a table, such as { path = "notes.txt" }.')
+    if not isinstance(step.when, str | None):
+        raise ValueError('when must be an expression in a string, such as "inputs.notify".')
+    if not isinstance(step.after, list | tuple) or not all(isinstance(n, str) for n in step.after):
+        raise ValueError("after must be a list of the names of steps.")
+    if type(step.retries) is not int or not 0 <= step.retries <= MOST_RETRIES:
+        raise ValueError(f"retries must be a whole number from 0 to {MOST_RETRIES}.")
+    if type(step.retry_delay) not in (int, float) or not 0 <= step.retry_delay <= 60:
+        raise ValueError("retry_delay must be a number of seconds from 0 to 60.")
