@@ -66,6 +66,14 @@ class Environment:
             return None
         return file
 
+    def remove(self) -> bool:
+        """Erase it, unless it is being built or used."""
+        if (alone := self.lock(fcntl.LOCK_EX)) is None:
+            return False
+        with alone:
+            self.erase()
+        return True
+
     def erase(self) -> None:
         self._record.unlink(missing_ok=True)
         shutil.rmtree(self.folder, ignore_errors=True)

@@ -39,10 +39,9 @@ class VenvRunner(IsolatedRunner):
         self, launch: Launch, call: Call, command: Sequence[str], needs: Sequence[Path]
     ) -> None:
         # Secrets follow on standard input, so that not even /proc shows them.
-        env = child_environment(call.context.environ, call.tool.env)
-        if environment := self._environment(call.tool):
-            env["PATH"] = f"{environment.python.parent}:{env.get('PATH', os.defpath)}"
-            env["VIRTUAL_ENV"] = str(environment.folder)
+        env = activate(
+            child_environment(call.context.environ, call.tool.env), self._environment(call.tool)
+        )
         if self._memory is not None:
             command = with_memory_limit(command, self._memory)
         launch.command, launch.env, launch.cwd = command, env, call.cwd
@@ -60,6 +59,13 @@ class ProcessRunner(VenvRunner):
 
     def _python(self, environment: Environment | None) -> tuple[str, list[str]]:
         return sys.executable, [os.path.abspath(folder) for folder in sys.path]
+
+
+def activate(env: dict[str, str], environment: Environment | None) -> dict[str, str]:
+    if environment is None:
+        return env
+    path = f"{environment.python.parent}:{env.get('PATH', os.defpath)}"
+    return {**env, "PATH": path, "VIRTUAL_ENV": str(environment.folder)}
 
 
 def with_memory_limit(command: Sequence[str], size: int) -> list[str]:

@@ -1,0 +1,158 @@
+"""The `sandbox` runner."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Hashable, Iterator, Sequence
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from toolcrib import ToolError
+from toolcrib.support import child_environment, home_folder
+from toolcrib_isolation import protection
+from toolcrib_isolation.runners.base import DEFAULT_WORKERS, IsolatedRunner
+from toolcrib_isolation.runners.process import activate, with_memory_limit
+
+if TYPE_CHECKING:
+    from toolcrib import Call
+    from toolcrib_isolation.children import Child, Launch
+    from toolcrib_isolation.environments import Environment
+
+_SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/nix/store")
+_SETTINGS = (
+    *("alternatives", "ld.so.cache", "localtime", "passwd", "group", "nsswitch.conf"),
+    *("ssl/certs", "ssl/cert.pem", "ssl/openssl.cnf", "pki/tls/certs", "pki/ca-trust"),
+    *("ca-certificates", "mime.types", "os-release", "protocols", "services"),
+)
+_KERNEL = ("--proc", "/proc", "--dev", "/dev")
+_NETWORK_SETTINGS = ("hosts", "resolv.conf")
+NAMESPACES_FIX = "If it names namespaces, let unprivileged users make them on this machine."
+
+
+class SandboxRunner(IsolatedRunner):
+    """Runs tools under bubblewrap, with no files but the system's, the interpreter's and `root`.
+
+    Args:
+        network: Share the host's network.
+        read_only_root: Keep tools from writing the toolbox's `root`.
+        mounts: More of the host's paths, read-only unless they end in `:rw`.
+        memory: The most that each process may allocate, such as `512m`.
+        max_workers: How many calls run at once.
+    """
+
+    def __init__(
+        self,
+        network: bool = False,
+        read_only_root: bool = False,
+        mounts: tuple[Path, ...] = (),
+        memory: int | str | None = None,
+        max_workers: int = DEFAULT_WORKERS,
+    ) -> None:
+        super().__init__(memory, max_workers)
+        self._network = network
+        self._read_only_root = read_only_root
+        self._mounts: dict[Path, bool] = {}
+        for mount in map(str, mounts):
+            path = Path(mount.removesuffix(":rw").removesuffix(":ro")).expanduser().absolute()
+            if not path.exists():
+                raise ValueError(f"The mount {path} does not exist. Create it, or leave it out.")
+            self._mounts[path] = mount.endswith(":rw")
+
+    def _python(self, environment: Environment | None) -> tuple[str, list[str]]:
+        return str(environment.python) if environment else sys.executable, []
+
+    def _walls(self, call: Call) -> Hashable:
+        return tuple((path, protection.identity(path)) for path in self._protected(call))
+
+    def _not_started(self, call: Call, child: Child) -> ToolError:
+        error = super()._not_started(call, child)
+        fix = f" {NAMESPACES_FIX}" if "namespace" in error.message else ""
+        return ToolError(error.message + fix, error.kind)
+
+    def _shared(self, call: Call) -> dict[Path, bool]:
+        """The user's files in the sandbox, and whether each may be written."""
+        root = {call.context.root: not self._read_only_root} if call.context.root else {}
+        return {**{path.resolve(): rw for path, rw in self._mounts.items()}, **root}
+
+    def _protected(self, call: Call) -> list[Path]:
+        shared = self._shared(call)
+        writable = [path for path, is_writable in shared.items() if is_writable]
+        # The state folder holds environments, whose code later runs outside any sandbox.
+        paths = [*call.context.protected, home_folder().resolve()]
+        paths += [p for p in shared if not shared[p] and any(w in p.parents for w in writable)]
+        return protection.reachable(paths, writable)
+
+    def _arrange(
+        self, launch: Launch, call: Call, command: Sequence[str], needs: Sequence[Path]
+    ) -> None:
+        shared, protected = self._shared(call), self._protected(call)
+        if (home := home_folder().resolve()) in protected:
+            home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        writable = [path for path, is_writable in shared.items() if is_writable]
+        mounts = {**shared, **protection.protect(launch, protected, writable)}
+        words = bare_sandbox(self._network)
+        visible = [*map(Path, _SYSTEM), *shared]
+        for path in sorted({*needs, *_interpreter()}):
+            if not any(path.is_relative_to(folder) for folder in visible):
+                words += ["--ro-bind-try", str(path), str(path)]
+                visible.append(path)
+        for link in (*self._mounts, *_links(Path(sys.executable))):
+            if link.resolve() != link and not any(link.is_relative_to(f) for f in visible):
+                words += ["--symlink", str(link.resolve()), str(link)]
+                visible.append(link)
+        for path in sorted(mounts):
+            words += ["--bind" if mounts[path] else "--ro-bind", str(path), str(path)]
+        words += _KERNEL if Path("/") in shared else ["--remount-ro", "/"]
+        cwd = call.cwd if any(call.cwd.is_relative_to(path) for path in shared) else "/tmp"
+        if self._memory is not None:
+            command = with_memory_limit(command, self._memory)
+        launch.command = [*words, "--chdir", str(cwd), "--", *command]
+        env = {**child_environment(call.context.environ), "HOME": "/tmp", "TMPDIR": "/tmp"}
+        launch.env = activate(env, self._environment(call.tool))
+
+
+def bare_sandbox(network: bool = False) -> list[str]:
+    """The start of a command line: bubblewrap, with the system's files."""
+    if sys.platform != "linux":
+        raise ToolError("The sandbox needs Linux. Use the 'container' runner.", "not_configured")
+    if (program := shutil.which("bwrap")) is None:
+        fix = "Install the bubblewrap package, as in: apt install bubblewrap"
+        raise ToolError(f"The sandbox needs bwrap, which is not on PATH. {fix}", "not_configured")
+    # The child has a session of its own already, and its guard stands in for --die-with-parent,
+    # which would end a warm worker along with the thread that started it.
+    words = [program, "--unshare-all", "--cap-drop", "ALL", *_no_nesting(program)]
+    words += ["--share-net"] if network else []
+    for folder in filter(os.path.exists, _SYSTEM):
+        is_link = os.path.islink(folder)
+        words += ["--symlink", os.readlink(folder)] if is_link else ["--ro-bind", folder]
+        words.append(folder)
+    for name in (*_SETTINGS, *(_NETWORK_SETTINGS if network else ())):
+        words += ["--ro-bind-try", f"/etc/{name}", f"/etc/{name}"]
+    return [*words, *_KERNEL, "--tmpfs", "/tmp"]
+
+
+@cache
+def _no_nesting(program: str) -> list[str]:
+    """In a namespace of its own, a tool could get out from under the protecting mounts."""
+    usage = subprocess.run([program, "--help"], capture_output=True, check=False).stdout
+    is_setuid = os.stat(program).st_mode & 0o4000
+    can = b"--disable-userns" in usage and not is_setuid
+    return ["--unshare-user", "--disable-userns"] if can else []
+
+
+@cache
+def _interpreter() -> list[Path]:
+    prefixes = [Path(sys.prefix), Path(sys.base_prefix)]
+    return [*prefixes, *(prefix.resolve() for prefix in prefixes)]
+
+
+def _links(path: Path) -> Iterator[Path]:
+    """Each name on the way from a link to its file."""
+    yield path
+    while path.is_symlink():
+        path = Path(os.path.normpath(path.parent / path.readlink()))
+        yield path
