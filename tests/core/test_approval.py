@@ -222,3 +222,21 @@ def test_needs_approval_looks_ahead_and_leaves_no_trace(open_box, paid):
     assert [name for name in box.tools if box.needs_approval(name)] == ["pay", "pay_twice"]
     assert not any(map(box.derive(mode="auto").needs_approval, box.tools))
     assert (paid, box.pending) == ([], [])
+
+
+def test_a_delegating_call_resumes_once_a_missing_secret_is_set(crib, paid):
+    def both(context: ToolContext) -> None:
+        for name in ("first", "second"):
+            if error := context.toolbox.call(name, key=name).error:
+                raise error
+
+    environ = {}
+    tools = [
+        Tool("first", function=lambda: paid.append(1)),
+        Tool("second", function=lambda: paid.append(2), secrets=["hook"]),
+        Tool(function=both, delegates=True),
+    ]
+    box = crib.toolbox(tools, environ=environ)
+    assert box.call("both", key="k").error.kind == "not_configured"
+    environ["HOOK"] = "set now"
+    assert (box.call("both", key="k").ok, paid) == (True, [1, 2])

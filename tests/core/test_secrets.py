@@ -91,6 +91,37 @@ def test_secret_like_keys_are_masked_for_observers_only(crib):
     assert seen["arguments"] == seen["value"] == {**hidden, "max_tokens": 5}
 
 
+def test_observers_do_not_see_a_secret_like_argument_that_is_echoed(crib):
+    seen = []
+
+    def login(password: str, fail: bool = False) -> str:
+        if fail:
+            raise ValueError(f"bad {password}")
+        return json.dumps({"greeting": f"hello {password}", "api_key": "made-up"})
+
+    class Observer:
+        @hookimpl
+        @contextmanager
+        def toolcrib_around_call(self):
+            try:
+                yield
+            except ToolError as error:
+                seen.append(traceback.format_exception(error))
+                raise
+
+        @hookimpl
+        def toolcrib_call_finished(self, call, result):
+            seen.append((call.arguments, result.to_dict()))
+
+    box = crib.toolbox([login], plugins=[Observer()])
+    for fail in (False, True):
+        assert SECRET in box.call("login", {"password": SECRET, "fail": fail}).text
+    box.call("login", {"wrong": json.dumps({"token": SECRET})})
+    assert len(seen) == 4
+    assert SECRET not in repr(seen)
+    assert "made-up" not in repr(seen)
+
+
 def test_a_session_holds_no_setting_and_no_known_value(crib):
     class Notes(StatefulTool):
         def __init__(self, key: SecretStr, region: str) -> None:

@@ -1,5 +1,6 @@
 """The real command, in a process of its own: terminals, signals and completion."""
 
+import json
 import os
 import re
 import select
@@ -9,12 +10,12 @@ import sys
 
 import pytest
 
-from tests.core.helpers import PATIENCE
+from tests.core.helpers import PATIENCE, reply
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs a pseudo-terminal")
 
 REAL = '''
-from toolcrib import ToolContext
+from toolcrib import ToolContext, function_tool
 from toolcrib.support import child_environment, run_process
 
 def shout(text: str, context: ToolContext) -> str:
@@ -22,9 +23,10 @@ def shout(text: str, context: ToolContext) -> str:
     context.progress(1, 2, "half")
     return text.upper()
 
-async def hang() -> None:
+@function_tool(read_only=True)
+async def hang(fifo: str) -> None:
     """Start a child, and wait."""
-    command = ["sh", "-c", "echo $$ > fifo; sleep 600"]
+    command = ["sh", "-c", "echo $$ > $0; sleep 600", fifo]
     await run_process(command, env=child_environment({}), timeout=None)
 '''
 
@@ -95,14 +97,19 @@ def test_an_open_pipe_is_never_waited_on_for_approval(start):
         assert "no terminal" in process.stderr.read()
 
 
-def test_ctrl_c_leaves_nothing_running(start, tmp_path):
-    os.mkfifo(tmp_path / "fifo")
-    with start("call", "hang", stderr=subprocess.PIPE) as process:
-        child = int((tmp_path / "fifo").read_text())
+@pytest.mark.parametrize("fifos", ["a", "ab"])
+def test_ctrl_c_leaves_nothing_running(start, tmp_path, fifos):
+    for fifo in fifos:
+        os.mkfifo(tmp_path / fifo)
+    with start("respond", "hang", stdin=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        json.dump(reply(*(("hang", {"fifo": fifo}) for fifo in fifos)), process.stdin)
+        process.stdin.close()
+        children = [int((tmp_path / fifo).read_text()) for fifo in fifos]
         process.send_signal(signal.SIGINT)
         assert (process.wait(PATIENCE), process.stderr.read().strip()) == (1, "Aborted!")
-    with pytest.raises(ProcessLookupError):
-        os.kill(child, 0)
+    for child in children:
+        with pytest.raises(ProcessLookupError):
+            os.kill(child, 0)
 
 
 @pytest.mark.parametrize(

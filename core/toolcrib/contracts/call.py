@@ -92,10 +92,11 @@ class Call:
 
     def redacted(self) -> Call:
         """A copy for logs and traces: values under secret-like keys are masked as well."""
+        masker = self._masker.for_observers(self.arguments)
         return replace(
             self,
-            arguments=self._masker.arguments(self.arguments, by_key=True),
-            reason=self._masker.text(self.reason),
+            arguments=masker.arguments(self.arguments, by_key=True),
+            reason=masker.text(self.reason),
             parent=self.parent.redacted() if self.parent else None,
         )
 

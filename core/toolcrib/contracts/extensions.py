@@ -21,7 +21,8 @@ class Runner(Protocol):
     different event loops.
 
     A runner may also have `async prepare(call, progress)`, which is awaited before each `run`
-    and outside the tool's timeout: the place to build an environment.
+    and outside the tool's timeout: the place to build an environment. One that keeps live objects
+    may have `reset(settings)`, to forget the object made from that very mapping.
     """
 
     async def run(

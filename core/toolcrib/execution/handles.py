@@ -64,6 +64,8 @@ class ToolHandle:
             await shared.hold_session(BLOCKING, held)
             await shared.turns.take(holder, BLOCKING, held)
             holder.reset()
+            if forget := getattr(self._slot.runner, "reset", None):
+                forget(holder.settings)
             shared.records.put({f"state/{holder.key}": None})
 
 

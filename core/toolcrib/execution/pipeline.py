@@ -224,7 +224,8 @@ class Pipeline:
         call = job.call if job else self._refused_call(slot, name, arguments, result)
         for observe in self.hooks.finished:
             try:
-                observe(call=call.redacted(), result=redacted(result, self._masker))
+                masker = self._masker.for_observers(call.arguments)
+                observe(call=call.redacted(), result=redacted(result, masker))
             except Exception as error:
                 self._warn(f"Plugin {observe.plugin!r}, in toolcrib_call_finished,", error)
 

@@ -21,6 +21,7 @@ def surrounded(job: Job) -> Iterator[None]:
     """Hold the plugins' context managers. They see a failure masked, and cannot swallow it."""
     masker = job.shared.masker
     failed: BaseException | None = None
+    shown: BaseException | None = None
     try:
         with ExitStack() as stack:
             for around in job.hooks.around:
@@ -29,11 +30,14 @@ def surrounded(job: Job) -> Iterator[None]:
             try:
                 yield
             except BaseException as error:
-                failed = masked(error, masker) if isinstance(error, ToolError) else error
-            if failed is not None:
-                raise failed  # Outside the handler, so that the unmasked error is not its context.
+                failed = shown = error
+                if isinstance(error, ToolError):
+                    shown = masked(error, masker.for_observers(job.call.arguments))
+            if shown is not None:
+                raise shown  # Outside the handler, so that the unmasked error is not its context.
     except Exception as error:
-        raise failure_of("A plugin's toolcrib_around_call", error, masker) from error.__cause__
+        if error is not shown:
+            raise failure_of("A plugin's toolcrib_around_call", error, masker) from error.__cause__
     if failed is not None:
         raise failed
 

@@ -144,7 +144,9 @@ def _save(
 ) -> None:
     """State and journal go in one write, so that a crash cannot part them."""
     shared = job.shared
-    paused = result.error is not None and result.error.kind == "approval_required"
+    kind = result.error and result.error.kind
+    # A delegating call that lacks a setting goes on, once that is put right, from where it was.
+    paused = kind == "approval_required" or (kind == "not_configured" and job.call.tool.delegates)
     with shared.records.editing:
         if job.own_scope and not paused:
             changes.update(shared.end_scope(job.own_scope))

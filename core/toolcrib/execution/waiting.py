@@ -9,6 +9,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from contextlib import suppress
+from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, TypeVar
 
 if TYPE_CHECKING:
@@ -16,9 +17,14 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 Step = Coroutine[Any, Any, T]
+# A running coroutine's future, and the way to cancel it.
+_Coroutine = tuple["Future[Any]", Callable[[], None]]
 
 # How long an interrupted async tool gets to clean up.
 _GRACE_SECONDS = 10
+
+# Ctrl-C reaches only the main thread, so steps that run beside it list their coroutines here.
+_beside: ContextVar[list[_Coroutine] | None] = ContextVar("toolcrib_beside", default=None)
 
 
 class TimedOut(Exception):
@@ -74,24 +80,35 @@ class _Blocking(Waiter):
         from toolcrib.execution.workers import on_loop
 
         future, cancel = on_loop(lambda: _limited(start, timeout))
-        try:
-            future.exception()
-        except BaseException:  # Ctrl-C: let the tool end its child processes.
-            cancel()
-            await self.wait(future, _GRACE_SECONDS)
-            raise
+        if (beside := _beside.get()) is not None:
+            beside.append((future, cancel))
+        await self._finish([future], [(future, cancel)])
         return future.result()
 
     async def gather(self, starts: Sequence[Callable[[], Step[T]]]) -> list[T]:
         from functools import partial
 
+        outer = _beside.get()
+        coroutines = [] if outer is None else outer
+
         def complete(start: Callable[[], Step[T]]) -> T:
+            _beside.set(coroutines)
             return drive(start())
 
         futures = [start_thread(partial(complete, start)) for start in starts]
-        for future in futures:
-            future.exception()
+        await self._finish(futures, coroutines)
         return [future.result() for future in futures]
+
+    async def _finish(self, futures: list[Future[Any]], coroutines: list[_Coroutine]) -> None:
+        try:
+            for future in futures:
+                future.exception()
+        except BaseException:  # Ctrl-C: let the tools end their child processes.
+            for _, cancel in coroutines:
+                cancel()
+            for future, _ in coroutines:
+                await self.wait(future, _GRACE_SECONDS)
+            raise
 
 
 class _Awaiting(Waiter):

@@ -6,6 +6,7 @@ import json
 import re
 import threading
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from functools import lru_cache
 from itertools import groupby
 from typing import Any
@@ -81,6 +82,16 @@ class Masker:
         elif depth and hasattr(type(settings), "model_fields"):
             self.learn(vars(settings), secret, depth - 1)
 
+    def for_observers(self, arguments: Mapping[str, Any]) -> Masker:
+        """A masker that also knows what one call has under secret-like keys: it may be echoed."""
+        wider = Masker(self._environ)
+        wider.learn(self.arguments(arguments))
+        if not wider.active:
+            return self
+        self.refresh()
+        wider._values |= self._values
+        return wider
+
     def refresh(self) -> None:
         """Read the watched variables again."""
         for name in self._variables:
@@ -122,6 +133,11 @@ class Masker:
 
 def _mask(data: Any, pattern: re.Pattern[str] | None, by_key: bool) -> Any:
     if isinstance(data, str):
+        if by_key and data.startswith(("{", "[")):
+            with suppress(ValueError, RecursionError):
+                inner = json.loads(data)
+                if (hidden := _mask(inner, None, by_key)) != inner:
+                    data = json.dumps(hidden, ensure_ascii=False)
         return pattern.sub(MASK, data) if pattern else data
     if isinstance(data, list):
         return [_mask(item, pattern, by_key) for item in data]
@@ -131,8 +147,8 @@ def _mask(data: Any, pattern: re.Pattern[str] | None, by_key: bool) -> Any:
             name = _mask(key, pattern, False)
             while name in masked:  # Two secret keys must not merge their entries.
                 name += "*"
-            hidden = by_key and len(key) < 200 and looks_secret(key)
-            masked[name] = MASK if hidden else _mask(item, pattern, by_key)
+            is_secret = by_key and len(key) < 200 and looks_secret(key)
+            masked[name] = MASK if is_secret else _mask(item, pattern, by_key)
         return masked
     if pattern and type(data) in (int, float) and pattern.search(repr(data)):
         return MASK
