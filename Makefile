@@ -3,6 +3,8 @@ PYTHON ?= python3
 UV := $(shell command -v uv 2>/dev/null || echo $(CURDIR)/.uv/bin/uv)
 BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(dir $(UV)):$(PATH)
+# Tests start hundreds of interpreters, and each would compile every import again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: setup test test-slow lint demo bench
 

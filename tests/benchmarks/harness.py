@@ -16,7 +16,7 @@ class Row:
     ours: float
     beside: str
     theirs: float
-    at_most: float
+    at_most: float | None
     unit: str = "s"
 
     def __str__(self):
@@ -26,9 +26,11 @@ class Row:
             self._shown(self.ours),
             f"{self.beside}: {self._shown(self.theirs)}",
             f"{ratio:.3g}",
-            f"≤ {self.at_most:.3g}",
-            "yes" if ratio <= self.at_most else "**no**",
         )
+        if self.at_most is None:
+            cells += ("", "")
+        else:
+            cells += (f"≤ {self.at_most:.3g}", "yes" if ratio <= self.at_most else "**no**")
         return f"| {' | '.join(cells)} |"
 
     def _shown(self, amount):

@@ -1,0 +1,61 @@
+"""Listing what is installed, and making a toolbox."""
+
+import subprocess
+import tempfile
+from pathlib import Path
+from statistics import median
+
+from tests.benchmarks.harness import Row, environment, seconds_each
+from tests.outside import REPOSITORY
+from toolcrib import Toolbox
+
+TIMED = (
+    "import sys, time; sys.path.append({site!r}); started = time.perf_counter(); "
+    "{}; print(time.perf_counter() - started)"
+)
+OURS = "from toolcrib import ToolFactory; assert len(ToolFactory.list_tools()['stateless']) == {}"
+BARE = (
+    "from importlib.metadata import entry_points; "
+    "assert len([e.name for e in entry_points(group='toolcrib.tools.stateless')]) == {}"
+)
+
+
+def listing(python, plugins):
+    with tempfile.TemporaryDirectory() as site:
+        for number in range(plugins):
+            folder = Path(site, f"toolcrib_p{number}-1.0.dist-info")
+            folder.mkdir()
+            readme = "A line of its README.\n" * 200
+            (folder / "METADATA").write_text(f"Name: toolcrib-p{number}\nVersion: 1.0\n\n{readme}")
+            points = "".join(f"tool_{number}_{n} = toolcrib_p{number}:t{n}\n" for n in range(5))
+            (folder / "entry_points.txt").write_text(f"[toolcrib.tools.stateless]\n{points}")
+        programs = [TIMED.format(code.format(5 * plugins), site=site) for code in (OURS, BARE)]
+        samples = [
+            [float(subprocess.check_output([python, "-I", "-c", code])) for code in programs]
+            for _ in range(15)
+        ]
+    ours, bare = map(median, zip(*samples, strict=True))
+    return Row(f"listing names, {plugins} plugins", ours, "a bare entry-point scan", bare, 2)
+
+
+def functions(count):
+    made = {"__name__": __name__}
+    for number in range(count):
+        exec(f"def add_{number}(a: int, b: int) -> int:\n 'Add.'\n return a + b", made)
+    return [made[f"add_{number}"] for number in range(count)]
+
+
+def rows():
+    python = environment("toolcrib", str(REPOSITORY))
+    yield listing(python, 50)
+    yield listing(python, 500)
+
+    tools = functions(20)
+    used = Toolbox(tools)
+
+    def call_each():
+        for name in used.tools:
+            used.call(name, '{"a": 1, "b": 2}')
+
+    made, called = seconds_each(lambda: Toolbox(tools).close(), call_each, calls=200)
+    yield Row("a new toolbox of 20 used tools", made, "one call of each", called, 10)
