@@ -120,7 +120,13 @@ class Tally(StatefulTool):
             self._closed_mark.write_text(str(self.total))
 
 
+EITHER = {
+    "type": "object",
+    "properties": {"id": {"type": "string"}, "slug": {"type": "string"}},
+    "anyOf": [{"required": ["id"], "description": KEY}, {"required": ["slug"]}],
+}
 STATELESS = [
+    Tool("either", function=lambda **given: given, parameters=EITHER, risk=0),
     Tool(function=add, risk=0, read_only=True),
     *(Tool(function=f, risk=0) for f in (place, picture, count, wait, spin, spawn, noisy, where)),
     Tool(function=leak, risk=0, secrets=["sample_key"]),

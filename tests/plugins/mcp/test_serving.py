@@ -66,6 +66,13 @@ def test_risk_and_read_only_become_annotations(host):
     assert hints["append"] == (False, True)
 
 
+def test_only_2026_clients_get_the_branches_at_a_schemas_root(host):
+    branches = [{"required": ["id"], "description": "***"}, {"required": ["slug"]}]
+    listed = host.tools()["either"].input_schema.get("anyOf")
+    assert listed == (branches if host.client.protocol_version == NEW else None)
+    assert host.call("either").is_error
+
+
 def test_a_call_is_validated_and_mended(host):
     assert host.text("add", a=2, b="3") == "5"
     wrong = host.call("add", a=2, c=3)

@@ -14,10 +14,11 @@ from mcp import types
 
 from toolcrib import ToolError, open_store
 from toolcrib_mcp.server.calls import Outcome, Request, is_modern
+from toolcrib_mcp.server.definitions import Definition, Definitions
 from toolcrib_mcp.server.handles import Handles, NothingKept
 from toolcrib_mcp.server.leases import Leases, session_of
 from toolcrib_mcp.server.pool import Pool
-from toolcrib_mcp.server.protocol import Context, Definition
+from toolcrib_mcp.server.protocol import Context
 from toolcrib_mcp.server.questions import answered
 from toolcrib_mcp.server.recipe import Recipe
 
@@ -53,11 +54,11 @@ class Clients:
                         f"All clients would share the state of {tool.name}, because it was given "
                         "as an object. Give its class, and its arguments as settings."
                     )
-            self._plain = self.shared.schemas("mcp")
+            self._listed = Definitions(self.shared)
         except BaseException:
             self.shared.close()
             raise
-        self.handles = Handles(self.shared, self._plain, recipe.hidden, idle_seconds)
+        self.handles = Handles(self.shared, self._listed, recipe.hidden, idle_seconds)
         self._tools = {
             name: tool
             for wire, tool in self.shared.offered.items()
@@ -78,7 +79,7 @@ class Clients:
                 close()
 
     def definitions(self, context: Context) -> list[Definition]:
-        return self.handles.definitions if is_modern(context) else self._plain
+        return self.handles.definitions if is_modern(context) else self._listed.plain
 
     async def call(self, context: Context, params: types.CallToolRequestParams) -> Outcome:
         if not is_modern(context):

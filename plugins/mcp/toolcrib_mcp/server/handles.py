@@ -9,7 +9,7 @@ from typing import Any
 from mcp import types
 
 from toolcrib import Call, Deny, Tool, Toolbox, ToolError, hookimpl
-from toolcrib_mcp.server.protocol import Definition
+from toolcrib_mcp.server.definitions import Definition, Definitions
 from toolcrib_mcp.server.recipe import keeps_state
 
 
@@ -23,8 +23,9 @@ class Handles:
     """
 
     def __init__(
-        self, toolbox: Toolbox, plain: list[Definition], hidden: list[Tool], idle_seconds: float
+        self, toolbox: Toolbox, listed: Definitions, hidden: list[Tool], idle_seconds: float
     ) -> None:
+        plain = listed.plain
         self._any_state = any(map(keeps_state, [*toolbox.tools.values(), *hidden]))
         self._idle_seconds = idle_seconds
         needy = {name for name, tool in toolbox.offered.items() if self.needed_by(tool)}
@@ -32,8 +33,8 @@ class Handles:
         self.opener = _unused("open_state", toolbox.offered)
         taken = {name for tool in plain for name in tool["inputSchema"]["properties"]}
         self.argument = _unused("state_handle", taken)
-        self.definitions = plain
-        if self.offered:
+        self.definitions = listed.whole
+        if self.offered:  # A branch of a whole schema might forbid the added argument.
             taking = [self._taking_one(tool, tool["name"] in needy) for tool in plain]
             self.definitions = [self._opener_definition(), *taking]
 

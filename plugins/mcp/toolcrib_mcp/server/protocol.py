@@ -12,10 +12,10 @@ from mcp.server.context import ServerRequestContext
 
 from toolcrib import ToolError
 from toolcrib_mcp.server.calls import Outcome
+from toolcrib_mcp.server.definitions import Definition
 from toolcrib_mcp.server.results import refusal
 
 Context = ServerRequestContext[Any]
-Definition = dict[str, Any]
 
 
 def new_server(

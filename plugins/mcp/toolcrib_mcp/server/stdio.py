@@ -12,7 +12,8 @@ from mcp import types
 from mcp.server.stdio import stdio_server
 
 from toolcrib import Toolbox
-from toolcrib_mcp.server.calls import Outcome, Request
+from toolcrib_mcp.server.calls import Outcome, Request, is_modern
+from toolcrib_mcp.server.definitions import Definitions
 from toolcrib_mcp.server.pipes import Pipes, claimed_pipes
 from toolcrib_mcp.server.protocol import Context, new_server
 from toolcrib_mcp.server.questions import QuestionsInMemory, answered
@@ -54,8 +55,10 @@ async def _serve(toolbox: Toolbox, pipes: Pipes, stop: Stop) -> None:
 
     # Async tools are closed on the loop that they ran on.
     async with toolbox:
-        definitions = toolbox.schemas("mcp")
-        server = new_server(lambda _: definitions, call, toolbox.mask)
+        listed = Definitions(toolbox)
+        server = new_server(
+            lambda c: listed.whole if is_modern(c) else listed.plain, call, toolbox.mask
+        )
         with anyio.CancelScope() as serving:
             stop.call(serving.cancel)
             async with stdio_server(cast(Any, pipes), cast(Any, pipes)) as (incoming, outgoing):

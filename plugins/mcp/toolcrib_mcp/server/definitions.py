@@ -1,0 +1,41 @@
+"""The tool list, which differs by revision."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Any
+
+from toolcrib import Toolbox
+
+Definition = dict[str, Any]
+
+_BRANCHES = ("allOf", "anyOf", "oneOf", "not", "if", "then", "else")
+
+
+class Definitions:
+    """One toolbox's tools.
+
+    Attributes:
+        plain: With schemas that every provider takes, because 2025 hosts pass them on unread.
+    """
+
+    def __init__(self, toolbox: Toolbox) -> None:
+        self.plain = toolbox.schemas("mcp")
+        self._toolbox = toolbox
+
+    @cached_property
+    def whole(self) -> list[Definition]:
+        """With the branches at each schema's root, which revision 2026-07-28 wants kept."""
+        return [self._with_branches(definition) for definition in self.plain]
+
+    def _with_branches(self, definition: Definition) -> Definition:
+        own = self._toolbox.offered[definition["name"]].parameters
+        branches = self._masked({key: own[key] for key in _BRANCHES if key in own})
+        return {**definition, "inputSchema": {**definition["inputSchema"], **branches}}
+
+    def _masked(self, data: Any) -> Any:
+        if isinstance(data, dict):
+            return {self._masked(key): self._masked(value) for key, value in data.items()}
+        if isinstance(data, list):
+            return [self._masked(item) for item in data]
+        return self._toolbox.mask(data) if isinstance(data, str) else data
