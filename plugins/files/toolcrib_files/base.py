@@ -9,7 +9,7 @@ from typing import Annotated
 from pydantic import Field
 
 from toolcrib import ToolContext, ToolError
-from toolcrib_files.patterns import Exclusions
+from toolcrib_files.excluding import Exclusions
 from toolcrib_files.workspace import Workspace
 
 Positive = Annotated[int, Field(ge=1)]

@@ -9,8 +9,7 @@ from typing import NamedTuple
 import bracex
 
 from toolcrib import ToolError
-from toolcrib_files.names import unescaped
-from toolcrib_files.patterns import fold
+from toolcrib_files.names import fold, unescaped
 
 _LONGEST = 1000
 _MOST_ALTERNATIVES = 100
@@ -55,8 +54,7 @@ class Glob:
                 names.append("*")
             starts.append(len(self._parts))
             for number, name in enumerate(names, 1):
-                # fnmatch's translation does not backtrack exponentially.
-                regex = re.compile(fnmatch.translate(self._spelling(name)))
+                regex = _compiled(self._spelling(name))
                 self._parts.append(
                     _Part(
                         match=None if name == "**" else regex.match,
@@ -92,6 +90,12 @@ class Glob:
                 index += 1
                 reached.add(index)
         return frozenset(reached)
+
+
+def _compiled(name: str) -> re.Pattern[str]:
+    regex = fnmatch.translate(name)  # This does not backtrack exponentially.
+    # Brackets may be part of a name, such as `[id].js`.
+    return re.compile(rf"{regex}|{re.escape(name)}\Z" if "[" in name else regex)
 
 
 def _alternatives(pattern: str) -> list[str]:

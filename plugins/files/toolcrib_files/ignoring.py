@@ -10,9 +10,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 import re2  # type: ignore[import-untyped]
-from pathspec import GitIgnoreSpec
 
-from toolcrib_files.patterns import ignore_rules, verdict
+from toolcrib_files.rules import Rules, ignore_rules
 from toolcrib_files.text import read_start
 from toolcrib_files.workspace import Workspace
 
@@ -22,7 +21,7 @@ _LARGEST = 256_000
 class Ignores(NamedTuple):
     """The rules in force in a folder, nearest first, each with the prefix it is relative to."""
 
-    layers: tuple[tuple[str, GitIgnoreSpec], ...] = ()
+    layers: tuple[tuple[str, Rules], ...] = ()
 
     @classmethod
     def above(cls, start: Path, workspace: Workspace) -> Ignores:
@@ -58,6 +57,6 @@ class Ignores(NamedTuple):
     def cover(self, path: str, is_folder: bool) -> bool:
         """Whether an entry of the folder is ignored."""
         for prefix, rules in self.layers:
-            if (ignored := verdict(rules, path[len(prefix) :], is_folder)) is not None:
+            if (ignored := rules.verdict(path[len(prefix) :], is_folder)) is not None:
                 return ignored
         return False

@@ -1,7 +1,8 @@
-"""File names that are not UTF-8, in a form that a model can read and send back."""
+"""The spellings of a file's name: for a model to read and send back, and for comparing."""
 
 import os
 import re
+import unicodedata
 
 _RAW_BYTE = re.compile("[\udc80-\udcff]")
 _ESCAPED_BYTE = re.compile(r"\\x([89a-f][0-9a-f])")
@@ -19,3 +20,8 @@ def unescaped(text: str) -> str:
     if os.sep == "\\":
         return text
     return _ESCAPED_BYTE.sub(lambda byte: chr(0xDC00 + int(byte[1], 16)), text)
+
+
+def fold(name: str) -> str:
+    """One spelling for all the names that macOS and Windows take for the same file."""
+    return name.lower() if name.isascii() else unicodedata.normalize("NFC", name.casefold())

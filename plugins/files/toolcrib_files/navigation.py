@@ -9,7 +9,7 @@ from typing import Any, Literal
 from toolcrib import StatefulTool, ToolContext, ToolError
 from toolcrib_files.base import FileTool
 from toolcrib_files.names import escaped
-from toolcrib_files.workspace import Workspace
+from toolcrib_files.workspace import Workspace, allowed
 
 _DEEPEST_STACK = 100
 
@@ -92,6 +92,6 @@ class TerminalNavigationTool(FileTool, StatefulTool):
 
 def _enterable(workspace: Workspace, directory: str) -> Path:
     folder = workspace.folder(directory)
-    if not os.access(folder, os.X_OK, effective_ids=os.access in os.supports_effective_ids):
+    if not allowed(folder, os.X_OK):
         raise PermissionError(errno.EACCES, f"Permission denied for {directory!r}")
     return folder

@@ -11,6 +11,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from toolcrib import ToolError
+from toolcrib_files.workspace import allowed
 
 _PATIENCE = 60
 _without_flock = threading.Lock()
@@ -49,10 +50,8 @@ def _flock(folder: Path, held: ExitStack) -> None:
 
 def save(file: Path, data: bytes, before: os.stat_result | None) -> None:
     """Put the data in place with one rename. `before` is the status of the file it replaces."""
-    # A rename would succeed over a read-only file.
-    if before and not os.access(
-        file, os.W_OK, effective_ids=os.access in os.supports_effective_ids
-    ):
+    # A rename would succeed over a read-only file, and for root so would `access`.
+    if before and not (before.st_mode & 0o222 and allowed(file, os.W_OK)):
         raise PermissionError(errno.EACCES, "It is read-only")
     draft = file.with_name(f".toolcrib-{os.urandom(6).hex()}.tmp")
     mode = 0o600 if before else 0o666

@@ -33,6 +33,11 @@ class Hit(NamedTuple):
     around: bytes
     offset: int
 
+    @property
+    def whole(self) -> bool:
+        """Whether the line is too short to have been cut, perhaps inside a character."""
+        return len(self.around) < _MARGIN
+
 
 def compile_term(term: str, regex: bool, case_sensitive: bool) -> Any:
     """The term for RE2, which takes linear time whatever the pattern."""

@@ -67,6 +67,8 @@ class SearchTermTool(FileTool, StatelessTool):
                 files = (entry.path for entry in entries if entry.is_file(follow_symlinks=False))
             else:
                 require_regular(directory, status)
+                if next(blocks(str(start), encoding), None) is None:
+                    raise text.binary(directory)
             # Plain ASCII is the same bytes in the other common encodings.
             search = _Search(workspace, walk, pattern, encoding, regex or not term.isascii())
             matches = search.matches(files, offset, max_context_lines)
@@ -132,6 +134,8 @@ class _Search:
 
     def _match(self, path: str, hit: Hit, surroundings: Surroundings | None) -> dict[str, Any]:
         mask = self._workspace.mask
+        if hit.whole:
+            self._check_utf8(path, hit.around)
         content = excerpt(hit.around, hit.offset, mask)
         match = {"file": self._workspace.show(path), "line": hit.number, "content": content}
         if surroundings is not None:

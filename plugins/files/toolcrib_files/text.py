@@ -20,6 +20,7 @@ _BOMS = {
     codecs.BOM_UTF16_BE: "utf-16-be",
 }
 _ANY_BOM = tuple(_BOMS)
+_NOT_FOR_FILES = ("idna", "punycode", "unicode-escape", "raw-unicode-escape")
 _WRITE_A_BOM = {"utf-8-sig": "utf-8", "utf-16": "utf-16-le", "utf-32": "utf-32-le"}
 
 
@@ -49,7 +50,9 @@ def checked_encoding(encoding: str | None) -> str | None:
         return None
     try:
         "a".encode(encoding)  # Unlike a look-up, this refuses codecs such as zlib.
-        return codecs.lookup(encoding).name
+        if (name := codecs.lookup(encoding).name) in _NOT_FOR_FILES:
+            raise LookupError(name)
+        return name
     except (LookupError, ValueError):
         raise ToolError(
             f"{encoding[:50]!r} is not a text encoding. Set `encoding` to a name such as "

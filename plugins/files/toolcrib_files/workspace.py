@@ -9,8 +9,8 @@ from time import monotonic
 
 from toolcrib import Toolbox, ToolContext, ToolError
 from toolcrib.support import confine
+from toolcrib_files.excluding import Exclusions
 from toolcrib_files.names import escaped, unescaped
-from toolcrib_files.patterns import Exclusions
 
 _MOVED = "files/moved"
 _LONGEST_PATH = 4096
@@ -150,6 +150,11 @@ def require_regular(text: str, status: os.stat_result) -> None:
         raise ToolError(f"{text!r} is a folder. Name a file; list_directory shows what is in it.")
     if not stat.S_ISREG(status.st_mode):
         raise ToolError(f"{text!r} is a pipe, a socket or a device. Name a regular file.")
+
+
+def allowed(path: Path, mode: int) -> bool:
+    """Whether the process, as the user that it now acts for, has this access."""
+    return os.access(path, mode, effective_ids=os.access in os.supports_effective_ids)
 
 
 def _toolbox_of(context: ToolContext) -> Toolbox | None:

@@ -1,5 +1,6 @@
 """`write_file`."""
 
+import codecs
 from contextlib import suppress
 
 from toolcrib import StatelessTool, ToolContext, ToolError
@@ -45,18 +46,25 @@ class WriteFileTool(FileTool, StatelessTool):
                 if before is not None:
                     require_regular(path, before)
                     head = text.read_start(file, 1 << 16)
-                save(file, _in_the_style_of(head, content, encoding), before)
+                save(file, _in_the_style_of(path, head, content, encoding), before)
             return f"Written {len(content)} chars to {workspace.show(file)}"
 
 
-def _in_the_style_of(head: bytes, content: str, encoding: str | None) -> bytes:
-    coding = text.coding_of(head, encoding)
-    if encoding == "utf-8" and coding.codec != encoding:
-        coding = text.UTF8  # Asked for by name, so this is a conversion.
+def _in_the_style_of(name: str, head: bytes, content: str, encoding: str | None) -> bytes:
+    """The content as the file that starts with `head` is stored, or converted if that is asked."""
+    coding = old = text.coding_of(head, None)
+    if text.is_binary(head, old):  # It may be UTF-16 with no BOM.
+        coding = old = text.coding_of(head, encoding)
+    if encoding is not None and not old.codec.startswith(encoding):
+        coding = text.coding_of(b"", encoding)
     if coding.bom:
         content = content.removeprefix("\ufeff")
-    if not text.is_binary(head, coding):
-        ending = text.line_ending(head.decode(coding.codec, "replace"))
-        if ending != "\n":
-            content = text.with_ending(content, ending)
-    return coding.encode(content)
+    if text.is_binary(head, old):
+        return coding.encode(content)
+    if encoding is None and not content.isascii():
+        try:
+            codecs.getincrementaldecoder(old.codec)().decode(head)
+        except UnicodeError as error:
+            raise text.undecodable(name, old, error) from None
+    ending = text.line_ending(head.decode(old.codec, "replace"))
+    return coding.encode(content if ending == "\n" else text.with_ending(content, ending))

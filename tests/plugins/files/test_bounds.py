@@ -1,0 +1,237 @@
+"""The root, `exclude`, protected paths, and what is no regular file."""
+
+import os
+import random
+import subprocess
+import sys
+import tempfile
+
+import pytest
+
+from toolcrib import Toolbox
+from toolcrib_files import ReadFileTool, TerminalNavigationTool, WriteFileTool
+
+CHANGING = {
+    "write_file": lambda path: {"path": path, "content": "changed"},
+    "edit_file": lambda path: {"path": path, "old_text": "private", "new_text": "changed"},
+    "delete_file": lambda path: {"path": path},
+}
+ON_A_FILE = {
+    **CHANGING,
+    "read_file": lambda path: {"path": path},
+    "search_term": lambda path: {"directory": path, "term": "priv"},
+}
+ON_A_FOLDER = {
+    "list_directory": lambda path: {"path": path, "show_hidden": True},
+    "directory_tree": lambda path: {"path": path, "show_hidden": True, "include_ignored": True},
+    "find_files": lambda path: {"directory": path, "show_hidden": True, "include_ignored": True},
+    "search_term": lambda path: {"directory": path, "term": "priv", "include_ignored": True},
+    "terminal_navigation": lambda path: {"action": "cd", "directory": path},
+}
+
+
+def kinds(box, tools, path):
+    results = [box.call(name, arguments(path)) for name, arguments in tools.items()]
+    return {result.error.kind if result.error else "ok" for result in results}
+
+
+def all_that_is_shown(box):
+    results = [box.call(name, arguments(".")) for name, arguments in ON_A_FOLDER.items()]
+    assert all(result.ok for result in results)
+    return " ".join(result.text for result in results)
+
+
+@pytest.fixture
+def outside(root, monkeypatch):
+    """A neighbour whose name starts as the root's does, with links to it from inside."""
+    (outside := root.with_name("root-2")).mkdir()
+    (outside / "diary").write_text("private")
+    (root / "door").symlink_to(outside)
+    (root / "window").symlink_to(outside / "diary")
+    (root / "dangling").symlink_to(outside / "new")
+    (root / "loop").symlink_to("loop")
+    monkeypatch.setenv("HOME", str(outside))
+    return outside
+
+
+def test_no_path_gets_out_of_the_root(box, outside):
+    for folder in ("../root-2", str(outside), "door", "~", "absent/../door", "door/../root-2"):
+        assert kinds(box, ON_A_FOLDER, folder) == {"denied"}, folder
+        assert kinds(box, ON_A_FILE, f"{folder}/diary") == {"denied"}, folder
+    assert kinds(box, ON_A_FILE, "loop/../door/diary") <= {"denied", "invalid_arguments"}
+    for link in ("window", "dangling"):
+        assert kinds(box, {n: a for n, a in ON_A_FILE.items() if n != "delete_file"}, link) == {
+            "denied"
+        }
+    assert [(f.name, f.read_text()) for f in outside.iterdir()] == [("diary", "private")]
+
+
+def test_no_walk_or_glob_gets_out_of_the_root(box, outside):
+    shown = all_that_is_shown(box)
+    assert "door" in shown and "diary" not in shown and "private" not in shown
+    assert {item["size"] for item in box["list_directory"]()["items"]} == {None}
+    for pattern in ("../*/*", f"{outside}/*", "{..,a}/*/*", "door/*", "*/diary", "~/*", ".?/*/*"):
+        for result in (
+            box.call("find_files", {"pattern": pattern}),
+            box.call("search_term", {"term": "priv", "file_pattern": pattern}),
+        ):
+            assert not result.ok or not result.value.get("files", result.value.get("matches"))
+
+
+def test_a_loop_of_links_is_an_error_and_a_cycle_is_walked_once(box, make, root):
+    make({"folder/a": "private"})
+    (root / "folder/up").symlink_to("..")
+    (root / "ping").symlink_to("pong")
+    (root / "pong").symlink_to("ping")
+    assert "loop" in box.call("read_file", {"path": "ping"}).text
+    assert kinds(box, ON_A_FOLDER, "ping") == {"invalid_arguments"}
+    assert box["search_term"](term="private")["match_count"] == 1
+    assert box["find_files"]()["count"] == 5
+
+
+def test_a_pipe_blocks_nothing(box, root):
+    os.mkfifo(root / "pipe")
+    os.mkfifo(root / ".gitignore")
+    assert kinds(box, ON_A_FILE, "pipe") == kinds(box, ON_A_FOLDER, "pipe") == {"failed"}
+    assert "a pipe" in box.call("read_file", {"path": "pipe"}).text
+    assert box["search_term"](term="a")["matches"] == []
+    assert box["list_directory"]()["items"] == [{"name": "pipe", "type": "other", "size": None}]
+
+
+def test_a_tool_s_own_root_is_where_its_paths_start(crib, make, root, monkeypatch):
+    make({"a": "top", "sub/a": "below"})
+    monkeypatch.chdir(root / "sub")
+    box = crib.toolbox([ReadFileTool(root=root), TerminalNavigationTool(root=root)], session="s")
+    assert box["read_file"](path="a") == ReadFileTool(root=root)("a") == "top"
+    box["terminal_navigation"](action="cd", directory="sub")
+    assert box["read_file"](path="a") == "below"
+
+
+def test_of_two_roots_both_hold(crib, make, root):
+    make({"a": "top", "sub/a": "below"})
+    for own, shared in ((root, root / "sub"), (root / "sub", root)):
+        box = crib.toolbox([ReadFileTool(root=own)], root=shared)
+        assert box["read_file"](path="a") == "below"
+        assert box.call("read_file", {"path": "../a"}).error.kind == "denied"
+
+
+@pytest.mark.parametrize(
+    ("glob", "path"),
+    [
+        (".env", ".env"),
+        (".env", "deep/er/.env"),
+        (".env", "deep/.ENV"),
+        ("*.pem", "odd\nfolder/key.pem"),
+        ("vault", "vault/inner/key"),
+        ("vault/", "deep/vault/key"),
+        ("vault/**", "vault/key"),
+        ("conf/*.key", "app/conf/a.key"),
+        ("./.env", ".env"),
+        ("/.env", ".env"),
+        ("{ROOT}/.env", ".env"),
+        ("*.{pem,key}", "a.key"),
+        ("[id]/key", "app/[id]/key"),
+        ("#notes", "#notes"),
+        ("cl\u00e9", "cle\u0301"),
+    ],
+)
+def test_exclude_hides_a_file_from_every_tool(box_with, make, root, glob, path):
+    make({path: "private", "public": ""})
+    (root / "alias").symlink_to(path)
+    box = box_with(exclude=[glob.replace("{ROOT}", str(root))])
+    for spelling in (path, f"./x/../{path}", str(root / path), "alias"):
+        assert kinds(box, ON_A_FILE, spelling) == {"denied"}, spelling
+    shown = all_that_is_shown(box) + box.call("read_file", {"path": f"{path}x"}).text.split("'")[-1]
+    assert "public" in shown
+    assert not [word for word in ("private", "alias", os.path.basename(path)) if word in shown]
+    assert (root / path).read_text() == "private"
+
+
+def test_exclude_holds_after_cd_gives_no_hints_and_can_make_exceptions(box_with, make):
+    make({"conf/db.key": "private", "conf/.env": "", "conf/.env.example": "sample"})
+    box = box_with(exclude=["conf/*.key", ".env*", "!.env.example"])
+    box["terminal_navigation"](action="cd", directory="conf")
+    assert kinds(box, ON_A_FILE, "db.key") == kinds(box, ON_A_FILE, "new.key") == {"denied"}
+    assert "db.key" not in box.call("read_file", {"path": "db.ke"}).text
+    assert box["read_file"](path=".env.example") == "sample"
+
+
+@pytest.mark.parametrize("settings", [{"exclude": [""]}, {"exclude": ["a\\"]}, {"max_chars": 1}])
+def test_a_wrong_setting_is_an_error(box_with, settings):
+    with pytest.raises(ValueError, match=r"valid glob|at least"):
+        box_with(**settings)
+
+
+@pytest.mark.parametrize("confined", [True, False])
+def test_no_tool_changes_the_store_or_the_config(box, make, root, confined):
+    config = 'tools = ["files:*"]\nstore = "../state/s.db" # private\n' + 'root = ".."' * confined
+    make({"conf/crib.toml": config})
+    (root / "link").symlink_to("conf")
+    (root / "alias").symlink_to("conf/crib.toml")
+    os.link(root / "conf/crib.toml", root / "twin")
+    with Toolbox.from_config(root / "link/crib.toml", session="s") as box:
+        box["terminal_navigation"](action="cd", directory=str(root))
+        store = [f"state/{name}" for name in {*os.listdir(root / "state"), "s.db-journal"}]
+        assert "state/s.db" in store
+        for path in (*store, "conf/crib.toml", "link/crib.toml", "conf/CRIB.toml", "alias", "twin"):
+            assert kinds(box, CHANGING, path) == {"denied"}, path
+        assert box.call("delete_file", {"path": "link"}).error.kind == "denied"
+        assert box["read_file"](path="conf/crib.toml") == config
+        assert box.call("write_file", {"path": "conf/other", "content": ""}).ok
+
+
+def test_the_default_store_is_protected_from_a_toolbox_that_has_no_session(crib, box):
+    crib.toolbox([], session="s").session.put("a", 1)
+    files = [file for file in crib.home.rglob("*") if file.is_file()]
+    box = crib.toolbox(["files:*"])
+    assert files and all(kinds(box, CHANGING, str(file)) == {"denied"} for file in files)
+
+
+def test_a_tool_with_its_own_root_respects_protection(crib, root):
+    box = crib.toolbox([WriteFileTool(root=root)])
+    box.protect(root / "later/kept")
+    for path in ("later", "later/kept", "later/kept/inside"):
+        assert box.call("write_file", {"path": path, "content": ""}).error.kind == "denied"
+
+
+def test_any_path_gets_an_answer_that_is_not_a_crash(box, make, root):
+    make({"a": "private", "d/a": ""})
+    chance = random.Random(1)
+    parts = ["a", "d", ".", "..", "", " ", "\0", "\n", "~", "~nobody-here", "é", "\\xe9", "-r", "*"]
+    parts += ["x" * 300, "\udce9", "\ud800"]
+    for _ in range(150):
+        path = "./" + "/".join(chance.choices(parts, k=chance.randint(1, 3)))
+        name, arguments = chance.choice([*ON_A_FILE.items(), *ON_A_FOLDER.items()])
+        result = box.call(name, arguments(path))
+        assert result.ok or result.error.__cause__ is None, (name, path, result.text)
+
+
+def test_what_the_user_may_not_open_is_reported():
+    code = """
+import os, pathlib, tempfile, toolcrib
+box = toolcrib.Toolbox(["files:*"])
+box.call("search_term", {"term": "x", "directory": "absent"})
+box.call("write_file", {"path": "a", "content": ""})  # Import all that is needed first.
+if os.geteuid() == 0:
+    os.seteuid(65534)
+with tempfile.TemporaryDirectory() as top:
+    os.chdir(top)
+    os.mkdir("shut", 0)
+    pathlib.Path("locked").touch(0)
+    pathlib.Path("open").write_text("x")
+    box["terminal_navigation"](action="cd", directory=top)
+    result = box["search_term"](term="x")
+    print(result["match_count"], result["note"])
+    print(box.call("read_file", {"path": "locked"}).text)
+    print(box.call("write_file", {"path": "shut/a", "content": ""}).text)
+    print(box.call("terminal_navigation", {"action": "cd", "directory": "shut"}).text)
+"""
+    with tempfile.TemporaryDirectory() as home:
+        os.chmod(home, 0o755)
+        environ = {**os.environ, "TOOLCRIB_HOME": home}
+        printed = subprocess.check_output([sys.executable, "-c", code], cwd=home, env=environ)
+    search, *refusals = printed.decode().splitlines()
+    assert search == "1 Could not read locked, shut."
+    assert [("Cannot" in text, "Permission denied" in text) for text in refusals] == [
+        (True, True)
+    ] * 3
