@@ -1,0 +1,1 @@
+apt_install postgresql mariadb-server redis-server

@@ -1,0 +1,1 @@
+"""One module for each driver, imported on the first call."""

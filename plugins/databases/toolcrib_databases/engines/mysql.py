@@ -1,0 +1,214 @@
+"""One statement on a MySQL or MariaDB server."""
+
+import re
+import ssl
+import time
+from contextlib import closing, suppress
+from typing import Any
+from urllib.parse import parse_qsl, unquote, unquote_to_bytes, urlsplit
+
+import pymysql
+from pymysql.constants import CR, FIELD_TYPE
+from pymysql.converters import encoders
+from pymysql.cursors import SSCursor
+
+from toolcrib import ToolError
+from toolcrib_databases import faults
+from toolcrib_databases.placeholders import for_mysql
+from toolcrib_databases.rows import LARGEST_ROW, Table, collect
+from toolcrib_databases.settings import Limits
+from toolcrib_databases.values import exact_json, scalar
+
+_EXAMPLE = "mysql://user:password@host:3306/database"
+_URL_OPTIONS = ("unix_socket", "ssl_mode", "ssl_ca", "ssl_cert", "ssl_key")
+_READ_ONLY_TRANSACTION = 1792
+_TIMEOUTS = (1205, 1969, 3024)  # Waiting for a lock; MariaDB's statement limit; MySQL's.
+_LOST = (CR.CR_SERVER_GONE_ERROR, CR.CR_SERVER_LOST, 1053, 1927)  # And: shut down; killed.
+
+# The server keeps a read-only transaction from changing tables. It does not keep it from SET
+# GLOBAL, SHUTDOWN, writing files, or a compound statement that ends the transaction first.
+_QUERY = re.compile(
+    r"(?:[\s(]|(?:--(?=\s)|#)[^\n]*+|/\*(?!m?!).*?\*/)*+"
+    r"(?:select|with|values|table|show|explain|describe|desc)(?![\w$])",
+    re.IGNORECASE | re.DOTALL | re.ASCII,
+)
+_FILE = re.compile(r"(?<![a-z_])(?:outfile|dumpfile)(?![\w$])", re.IGNORECASE | re.ASCII)
+
+# Other types stay as the server's text: Python's have no zero dates, and no times past a day.
+_CONVERTERS: dict[Any, Any] = {
+    **encoders,
+    **dict.fromkeys((FIELD_TYPE.TINY, FIELD_TYPE.SHORT, FIELD_TYPE.INT24, FIELD_TYPE.YEAR), int),
+    **dict.fromkeys((FIELD_TYPE.LONG, FIELD_TYPE.LONGLONG), int),
+    **dict.fromkeys((FIELD_TYPE.FLOAT, FIELD_TYPE.DOUBLE), float),
+    FIELD_TYPE.BIT: int.from_bytes,
+    FIELD_TYPE.JSON: exact_json,
+}
+
+
+class _RowTooLarge(Exception):
+    pass
+
+
+class _Connection(pymysql.Connection):
+    """PyMySQL has no public way to bound a read, or to leave a result unread."""
+
+    deadline: float
+
+    def _read_bytes(self, num_bytes: int) -> Any:
+        if num_bytes >= LARGEST_ROW - 1:  # A full packet, so the row goes on in the next.
+            raise _RowTooLarge
+        if time.monotonic() > self.deadline:
+            raise TimeoutError
+        return super()._read_bytes(num_bytes)  # type: ignore[misc]
+
+    def close(self) -> None:
+        if result := getattr(self, "_result", None):
+            result.unbuffered_active = False
+        super().close()
+
+
+def run(url: str, query: str, values: list[Any], limits: Limits, writable: bool) -> Table:
+    if not writable and not _QUERY.match(query):
+        raise faults.read_only("it takes SELECT, WITH, VALUES, TABLE, SHOW, EXPLAIN and DESCRIBE")
+    if not writable and _FILE.search(query):
+        raise faults.read_only("OUTFILE and DUMPFILE write files; as text, they go in params")
+    if values:
+        query, placeholders = for_mysql(query)
+        if placeholders != len(values):
+            raise faults.wrong_count(placeholders, len(values), "%s")
+    options = _options(url)
+    with closing(_connect(options, limits.connect_timeout, limits.patience)) as connection:
+        cursor, sent, finished = SSCursor(connection), False, False
+        try:
+            _set_up(cursor, "MariaDB" in connection.get_server_info(), limits, writable)
+            if values:
+                query = _prepare(cursor, query, values)
+            sent = writable
+            cursor.execute(query)
+            table = _read(cursor, limits, writable)
+            finished = writable or not table["truncated"]
+            return table
+        except TimeoutError:
+            raise faults.timed_out(limits, sent) from None
+        except _RowTooLarge:
+            raise faults.too_large(sent) from None
+        except pymysql.Error as error:
+            finished = error.args[0] not in _LOST
+            raise _explain(error, limits, writable, sent) from None
+        finally:
+            cursor.connection = None  # type: ignore[assignment]  # Or it would read to the end.
+            if not finished:
+                _stop(options, connection.thread_id())  # type: ignore[no-untyped-call]
+
+
+def _options(url: str) -> dict[str, Any]:
+    try:
+        parts = urlsplit(url)
+        port = parts.port
+    except ValueError:  # Its message can quote the password.
+        raise faults.bad_url(_EXAMPLE) from None
+    extra = dict(parse_qsl(parts.query))
+    if parts.fragment or not extra.keys() <= {*_URL_OPTIONS, "charset"}:
+        raise faults.bad_url(_EXAMPLE, f"its options can be {', '.join(_URL_OPTIONS)}")
+    return {
+        "host": parts.hostname,
+        "port": port or 3306,
+        "user": unquote(parts.username or ""),
+        "password": unquote_to_bytes(parts.password or ""),
+        "database": unquote(parts.path[1:]) or None,
+        "unix_socket": extra.get("unix_socket"),
+        **_tls(extra),
+    }
+
+
+def _tls(options: dict[str, str]) -> dict[str, Any]:
+    implied = "verify_identity" if options.keys() & {"ssl_ca", "ssl_cert"} else "preferred"
+    mode = options.get("ssl_mode", implied).lower()
+    if mode in ("preferred", "disabled"):
+        return {"ssl_disabled": mode == "disabled"}
+    if mode != "verify_identity":
+        raise faults.bad_url(_EXAMPLE, "ssl_mode can be disabled, preferred or verify_identity")
+    try:
+        context = ssl.create_default_context(cafile=options.get("ssl_ca"))
+        if "ssl_cert" in options:
+            context.load_cert_chain(options["ssl_cert"], options.get("ssl_key"))
+    except OSError as error:
+        raise faults.bad_url(_EXAMPLE, f"a certificate file is unusable ({error})") from None
+    return {"ssl": context}
+
+
+def _connect(options: dict[str, Any], connect_timeout: float, patience: float) -> _Connection:
+    connection = _Connection(
+        **options,
+        charset="utf8mb4",
+        conv=_CONVERTERS,
+        autocommit=True,
+        connect_timeout=connect_timeout,
+        read_timeout=patience,
+        write_timeout=patience,
+        defer_connect=True,
+    )
+    connection.deadline = time.monotonic() + patience
+    try:
+        connection.connect()
+    except (pymysql.Error, OSError, _RowTooLarge) as error:
+        raise faults.unreachable(error.args[-1] if error.args else "no proper answer") from None
+    connection.deadline = time.monotonic() + patience
+    return connection
+
+
+def _set_up(cursor: SSCursor, is_mariadb: bool, limits: Limits, writable: bool) -> None:
+    if is_mariadb:
+        cursor.execute(f"SET SESSION max_statement_time = {limits.milliseconds / 1000}")
+    else:
+        cursor.execute(f"SET SESSION max_execution_time = {limits.milliseconds}")
+        cursor.execute("SET SESSION group_concat_max_len = 1048576")  # Its default cuts at 1 kB.
+    if not writable:
+        cursor.execute("SET SESSION TRANSACTION READ ONLY")
+        cursor.execute("START TRANSACTION READ ONLY")
+
+
+def _prepare(cursor: SSCursor, query: str, values: list[Any]) -> str:
+    """The statement that runs the query. PyMySQL itself would paste the values into its text."""
+    names = [f"@toolcrib_{number}" for number in range(len(values))]
+    assignments = [
+        f"{name} = {'UNHEX(%s)' if isinstance(value, bytes) else '%s'}"
+        for name, value in zip(names, values, strict=True)
+    ]
+    plain = [value.hex() if isinstance(value, bytes) else scalar(value) for value in values]
+    cursor.execute(f"SET {', '.join(assignments)}", plain)
+    cursor.execute("PREPARE toolcrib FROM %s", [query])
+    return f"EXECUTE toolcrib USING {', '.join(names)}"
+
+
+def _read(cursor: SSCursor, limits: Limits, writable: bool) -> Table:
+    columns = [column[0] for column in cursor.description or ()]
+    table = collect(columns, iter(cursor.fetchone, None) if columns else (), limits)
+    if writable and not columns:
+        table["rows_affected"] = cursor.rowcount
+    elif writable:
+        # The statement's changes are whole only once it has run to its end.
+        for _ in iter(cursor.fetchone, None):
+            pass
+        while cursor.nextset():
+            if cursor.description:
+                table["truncated"] = True
+                table["note"] = "The statement gave more than one result, and this is the first."
+                for _ in iter(cursor.fetchone, None):
+                    pass
+    return table
+
+
+def _stop(options: dict[str, Any], thread: int) -> None:
+    """End a statement that was given up on. A server may not notice that its client has left."""
+    with suppress(ToolError, pymysql.Error, OSError), closing(_connect(options, 2, 2)) as other:
+        other.query(f"KILL {thread:d}")
+
+
+def _explain(error: pymysql.Error, limits: Limits, writable: bool, sent: bool) -> ToolError:
+    code, said = error.args[0], error.args[-1]
+    if code == _READ_ONLY_TRANSACTION and not writable:
+        return faults.read_only(said.rstrip("."))
+    if code in _TIMEOUTS or isinstance(error.__context__, TimeoutError):
+        return faults.timed_out(limits, sent)
+    return faults.dropped(sent) if code in _LOST else ToolError(f"MySQL: {said}")

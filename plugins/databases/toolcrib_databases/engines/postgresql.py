@@ -1,0 +1,195 @@
+"""One statement on a PostgreSQL server."""
+
+import json
+import math
+from collections.abc import Iterator
+from contextlib import closing
+from functools import cache
+from typing import Any
+
+import psycopg
+from psycopg import abc, errors
+from psycopg.abc import Buffer
+from psycopg.adapt import AdaptersMap, Loader, PyFormat, Transformer
+from psycopg.conninfo import conninfo_to_dict
+from psycopg.postgres import types
+from psycopg.pq import ExecStatus, Format
+from psycopg.pq.abc import PGresult
+from psycopg.types.string import TextLoader
+
+from toolcrib import ToolError
+from toolcrib_databases import faults
+from toolcrib_databases.engines.libpq import Channel, RowTooLarge
+from toolcrib_databases.placeholders import for_postgresql
+from toolcrib_databases.rows import Table, collect
+from toolcrib_databases.settings import Limits
+from toolcrib_databases.values import exact_json, marked, scalar
+
+_PLAIN = {"bool", "int2", "int4", "int8", "oid", "float4", "float8"}
+_JSON = {types["json"].oid, types["jsonb"].oid}
+_CHANGES = (b"INSERT", b"UPDATE", b"DELETE", b"MERGE")
+_EXACT_OUTPUT = {
+    "DateStyle": "ISO",
+    "IntervalStyle": "iso_8601",
+    "extra_float_digits": 3,
+    "bytea_output": "hex",
+}
+
+
+def run(url: str, query: str, values: list[Any], limits: Limits, writable: bool) -> Table:
+    options = {**_EXACT_OUTPUT, "statement_timeout": limits.milliseconds}
+    # LOCAL keeps them from the other clients of a pooler.
+    setup = "".join(f"SET LOCAL {name} = {value};" for name, value in options.items())
+    if values:
+        query, placeholders = for_postgresql(query)
+        if placeholders != len(values):
+            raise faults.wrong_count(placeholders, len(values), "%s")
+    committing = False
+    with closing(Channel(_connect(url, limits), limits.patience)) as channel:
+        try:
+            channel.execute(f"BEGIN {'' if writable else 'READ ONLY'}; {setup}")
+            try:
+                table = _execute(channel, query, values, limits, writable)
+            except errors.ActiveSqlTransaction:  # VACUUM and its like.
+                if not writable:
+                    raise
+                channel.execute(f"ROLLBACK; {setup.replace(' LOCAL', '')}")
+                committing = True
+                return _execute(channel, query, values, limits, writable)
+            if writable:
+                committing = True
+                channel.execute("COMMIT")
+            return table
+        except TimeoutError:
+            raise faults.timed_out(limits, committing) from None
+        except OSError:
+            raise faults.dropped(committing) from None
+        except RowTooLarge:
+            raise faults.too_large() from None
+        except psycopg.Error as error:
+            if channel.connection.closed:
+                raise faults.dropped(committing) from None
+            raise _explain(error, query, limits, writable) from None
+
+
+def _connect(url: str, limits: Limits) -> psycopg.Connection[Any]:
+    wrong = faults.bad_url("postgresql://user:password@host:5432/database")
+    try:
+        given: dict[str, Any] = conninfo_to_dict(url)
+    except psycopg.Error:  # Its message can quote the password.
+        raise wrong from None
+    # A bare @ or / in a password puts a part of it in the host or the port, which errors quote.
+    if "@" in given.get("host", "")[1:] or given.get("port", "").strip("0123456789,"):
+        raise wrong
+    defaults = {
+        "connect_timeout": math.ceil(limits.connect_timeout),
+        "fallback_application_name": "toolcrib",
+    }
+    try:
+        options = {**defaults, **given, "client_encoding": "UTF8"}
+        return psycopg.connect(autocommit=True, context=_adapters(), **options)
+    except psycopg.Error as error:
+        raise faults.unreachable(str(error).splitlines()[0]) from None
+
+
+def _execute(
+    channel: Channel, query: str, values: list[Any], limits: Limits, writable: bool
+) -> Table:
+    pgconn = channel.pgconn
+    pgconn.send_prepare(b"", query.encode(), [_declared_type(value) for value in values])
+    channel.answer()
+    pgconn.send_describe_prepared(b"")
+    shape = channel.answer()
+    # A read-only transaction still allows COPY to a file or a program, DO and LOAD.
+    if not writable and not shape.nfields:
+        raise faults.read_only("PostgreSQL says that this statement returns no rows")
+    if shape.nparams != len(values):
+        raise faults.wrong_count(shape.nparams, len(values), "%s")
+
+    transformer = Transformer(channel.connection)
+    bound = [_dump(value, shape.param_type(n), transformer) for n, value in enumerate(values)]
+    pgconn.send_query_prepared(b"", bound)
+    pgconn.set_single_row_mode()
+    results, ended = channel.results(), []
+
+    def rows() -> Iterator[list[Any]]:
+        loaders = [
+            transformer.get_loader(shape.ftype(n), Format.TEXT) for n in range(shape.nfields)
+        ]
+        for result in results:
+            if result.status != ExecStatus.SINGLE_TUPLE:
+                ended.append(result)
+                continue
+            cells = ((result.get_value(0, n), loader) for n, loader in enumerate(loaders))
+            yield [None if data is None else loader.load(data) for data, loader in cells]
+
+    table = collect(_columns(shape), rows(), limits)
+    if writable:  # The statement's changes are whole only once it has run to its end.
+        ended += [result for result in results if result.status != ExecStatus.SINGLE_TUPLE]
+        if (ended[-1].command_status or b"").startswith(_CHANGES):
+            table["rows_affected"] = ended[-1].command_tuples or 0
+    return table
+
+
+def _columns(shape: PGresult) -> list[str]:
+    return [(shape.fname(n) or b"").decode() for n in range(shape.nfields)]
+
+
+def _declared_type(value: Any) -> int:
+    """The type that the value would have as a literal; 0 lets the server infer one."""
+    if type(value) is int:
+        bits = value.bit_length()
+        return types["int4" if bits < 32 else "int8" if bits < 64 else "numeric"].oid
+    name = {bool: "bool", float: "numeric", bytes: "bytea"}.get(type(value))
+    return types[name].oid if name else 0
+
+
+def _dump(value: Any, oid: int, transformer: abc.Transformer) -> Buffer | None:
+    if value is None:
+        return None
+    if isinstance(value, bytes):
+        return b"\\x" + value.hex().encode()
+    value = _as_text(value) if isinstance(value, list) and oid not in _JSON else scalar(value)
+    return transformer.get_dumper(value, PyFormat.TEXT).dump(value)
+
+
+def _as_text(item: Any) -> Any:
+    """An array's items as text, so that they may be of mixed types."""
+    if isinstance(item, list):
+        return [_as_text(inner) for inner in item]
+    return item if isinstance(item, str | None) else json.dumps(item, ensure_ascii=False)
+
+
+class _JsonLoader(Loader):
+    def load(self, data: Buffer) -> Any:
+        return exact_json(bytes(data))
+
+
+class _BytesLoader(Loader):
+    def load(self, data: Buffer) -> str:
+        return marked(bytes.fromhex(bytes(data[2:]).decode()))
+
+
+@cache
+def _adapters() -> AdaptersMap:
+    """Most types stay as the server's text: Python's have no infinity, BC, 24:00 or months."""
+    adapters = AdaptersMap(psycopg.adapters)
+    special: dict[str, Any] = {"json": _JsonLoader, "jsonb": _JsonLoader, "bytea": _BytesLoader}
+    for info in types:
+        if info.name not in _PLAIN:
+            adapters.register_loader(info.oid, special.get(info.name, TextLoader))
+    return adapters
+
+
+def _explain(error: psycopg.Error, query: str, limits: Limits, writable: bool) -> ToolError:
+    said = error.diag.message_primary or str(error)
+    if isinstance(error, errors.ReadOnlySqlTransaction) and not writable:
+        return faults.read_only(said)
+    if isinstance(error, errors.QueryCanceled):
+        return faults.timed_out(limits)
+    if position := error.diag.statement_position:
+        said += f", at {query[int(position) - 1 :][:40]!r}"
+    parts = [f"PostgreSQL: {said}.", error.diag.message_detail, error.diag.message_hint]
+    if isinstance(error, errors.IndeterminateDatatype):
+        parts.append("Give each value one placeholder, with a cast if it needs one: %s::text.")
+    return ToolError(" ".join(filter(None, parts)))

@@ -1,0 +1,124 @@
+"""One operation on a Redis server."""
+
+import time
+from codecs import getincrementaldecoder
+from typing import Any
+from urllib.parse import urlsplit
+
+import redis
+from redis.backoff import NoBackoff
+from redis.retry import Retry
+
+from toolcrib import ToolError
+from toolcrib_databases import faults
+from toolcrib_databases.rows import size
+from toolcrib_databases.settings import Limits
+from toolcrib_databases.values import MARK, marked, text_or_marked, unmarked
+
+_Result = dict[str, Any]
+
+
+def run(
+    url: str, action: str, key: str, value: str, ttl: int, offset: int, limits: Limits, writes: bool
+) -> _Result:
+    name, data = _bytes(key), _bytes(value)
+    client: Any = _connect(url, limits)
+    try:
+        match action:
+            case "get":
+                return _get(client, name, offset, limits)
+            case "keys":
+                return _keys(client, name, limits)
+            case "exists":
+                return {"exists": bool(client.exists(name))}
+            case "set":
+                return {"success": client.set(name, data, ex=ttl or None)}
+            case "delete":
+                return {"deleted": client.unlink(name)}
+            case _:
+                if not client.expire(name, ttl):
+                    raise ToolError(f"There is no key {key!r}. Find keys with action 'keys'.")
+                return {"success": True}
+    except redis.TimeoutError:
+        raise faults.timed_out(limits, writes) from None
+    except redis.ConnectionError:
+        raise faults.dropped(writes) from None
+    except redis.RedisError as error:
+        raise ToolError(f"Redis: {error}") from None
+    finally:
+        client.close()
+
+
+def _connect(url: str, limits: Limits) -> redis.Redis:
+    try:
+        if not url.startswith("unix:") and urlsplit(url).path.strip("/0123456789"):
+            raise ValueError  # The driver would use database 0.
+        return redis.Redis.from_url(
+            url,
+            single_connection_client=True,
+            protocol=2,
+            socket_connect_timeout=limits.connect_timeout,
+            socket_timeout=limits.patience,
+            retry=Retry(NoBackoff(), 0),
+        )
+    except (ValueError, TypeError):  # Its message can quote the password.
+        raise faults.bad_url("redis://:password@host:6379/0") from None
+    except redis.RedisError as error:
+        raise faults.unreachable(error) from None
+
+
+def _get(client: Any, key: bytes, offset: int, limits: Limits) -> _Result:
+    kind = client.type(key).decode()
+    if kind == "none":
+        return {"value": None, "truncated": False}
+    if kind != "string":
+        raise ToolError(f"That key holds a {kind}, and this tool reads only strings.")
+    # Not MULTI, which a user who is limited to reading may not run.
+    both = client.pipeline(transaction=False).strlen(key)
+    total, data = both.getrange(key, offset, offset + limits.max_characters + 3).execute()
+    while True:
+        part = data if offset + len(data) >= total else _whole_characters(data)
+        if size(text := _text(part)) <= limits.max_characters or len(data) <= 8:
+            break
+        data = data[: len(data) * 9 // 10]
+    end = offset + len(part)
+    if end >= total:
+        return {"value": text, "truncated": False}
+    note = f"These are bytes {offset:,} to {end:,} of {total:,}. Send offset={end} for more."
+    return {"value": text, "truncated": True, "next_offset": end, "note": note}
+
+
+def _whole_characters(data: bytes) -> bytes:
+    """Text less a character that the end of the page cut in two; other data as it is."""
+    try:
+        return getincrementaldecoder("utf-8")().decode(data).encode() or data
+    except UnicodeDecodeError:
+        return data
+
+
+def _keys(client: Any, pattern: bytes, limits: Limits) -> _Result:
+    found: set[str] = set()  # SCAN can give a key twice.
+    cursor, room = 0, limits.max_characters
+    deadline = time.monotonic() + limits.statement_timeout
+    while True:
+        cursor, batch = client.scan(cursor, match=pattern, count=1000)
+        for key in map(_text, batch):
+            if key not in found:
+                if len(found) == limits.max_rows or (room := room - size(key)) < 0:
+                    note = "More keys match. Send a narrower pattern."
+                    return {"keys": sorted(found), "truncated": True, "note": note}
+                found.add(key)
+        if not cursor:
+            return {"keys": sorted(found), "truncated": False}
+        if time.monotonic() > deadline:
+            note = "The scan ran out of time, so more keys may match."
+            return {"keys": sorted(found), "truncated": True, "note": note}
+
+
+def _text(data: bytes) -> str:
+    """Text that begins with the mark is marked too, so that every spelling has one meaning."""
+    return marked(data) if data.startswith(MARK.encode()) else text_or_marked(data)
+
+
+def _bytes(text: str) -> bytes:
+    return unmarked(text) if text.startswith(MARK) else text.encode()
