@@ -28,6 +28,13 @@ def open_call(url, **options):
     return call(url, allow_private_hosts=True, **options)
 
 
+def test_these_tests_stop_a_connection_that_the_guard_lets_through(server, network):
+    network.servers.remove(server)
+    assert not open_call(server.url()).ok
+    assert (network.strays.pop(), server.connections) == ((server.address, server.port), 0)
+    network.servers.append(server)
+
+
 @pytest.mark.parametrize("host", V4)
 def test_no_spelling_of_loopback_is_reached_directly_or_by_redirect(server, public, host):
     public.routes["/"] = redirect(server.url(host=host).encode().decode("latin-1"))
