@@ -7,7 +7,7 @@ from datetime import date
 from decimal import Decimal
 from enum import Enum
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 from uuid import UUID
 
 import jsonschema
@@ -17,7 +17,7 @@ from pydantic import BaseModel, Field
 from tests.core import postponed
 from tests.core.helpers import FORMATS
 from tests.core.wire import parameters_in
-from toolcrib import Tool, ToolContext
+from toolcrib import Arg, Tool, ToolContext
 
 
 class Folder(BaseModel):
@@ -156,3 +156,33 @@ def test_a_mutable_default_is_fresh_on_each_call(crib):
 
     box = crib.toolbox([grow])
     assert [box.call("grow").value, box.call("grow").value] == [1, 1]
+
+
+@pytest.mark.parametrize("default", ["", " = None", " = 'a'", " = 1.5", " = False"])
+@pytest.mark.parametrize(
+    "annotation",
+    [
+        *("str", "float", "Any", "dict", "list[str] | None", "dict[str, list[int]]"),
+        *("int | str", "str | int", "Literal[1, 'a']", "Literal['a', 1]", "Literal[True]"),
+        *("Annotated[bool, 'Described']", "Annotated[int, 'Described'] | None"),
+    ],
+)
+def test_a_parameter_has_one_schema_whatever_stands_beside_it(annotation, default):
+    made = {"Any": Any, "Literal": Literal, "Annotated": Annotated, "Path": Path}
+    exec(f"def alone(x: {annotation}{default}): ...", made)
+    exec(f"def beside(x: {annotation}{default}, y: Path = Path()): ...", made)
+    beside = Tool(function=made["beside"]).parameters
+    del beside["properties"]["y"]
+    assert Tool(function=made["alone"]).parameters == beside
+
+
+def test_A3_an_argument_may_share_the_name_of_the_context(crib):
+    def forward(context: ToolContext, /, **given):
+        return [bool(context.call_id), given]
+
+    def clash(context: ToolContext, **given): ...
+
+    args = [Arg("context", "The surrounding text.")]
+    box = crib.toolbox([Tool(function=function, args=args) for function in (forward, clash)])
+    assert box["forward"](context="x") == [True, {"context": "x"}]
+    assert "positional-only" in box.call("clash", {"context": "x"}).text

@@ -51,12 +51,21 @@ class ToolInstance:
         if not signature.hidden.isdisjoint(arguments):
             taken = ", ".join(sorted(signature.hidden.intersection(arguments)))
             raise ToolError(f"{self.tool.name} does not take {taken}.", "invalid_arguments")
-        keywords.update(dict.fromkeys(signature.context_names, context))
-        positional = [
-            keywords.pop(name, default)
-            for name, _, default in signature.positional_only
-            if name in keywords or default is not EMPTY
-        ]
+        positional, contexts = [], set(signature.context_names)
+        for name, _, default in signature.positional_only:
+            if name in contexts:  # An argument of the same name is free to go to `**kwargs`.
+                contexts.remove(name)
+                positional.append(context)
+            elif name in keywords or default is not EMPTY:
+                positional.append(keywords.pop(name, default))
+        for name in contexts:
+            if name in keywords:
+                raise ToolError(
+                    f"{self.tool.name} cannot take {name!r}: its ToolContext has that name. "
+                    "Rename that parameter, or make it positional-only.",
+                    "not_configured",
+                )
+            keywords[name] = context
         value = function(*positional, **keywords)
         if inspect.isgenerator(value):
             return list(value)

@@ -6,7 +6,7 @@ import types
 import typing
 from abc import abstractmethod
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Annotated, Any, NotRequired
 
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
@@ -19,7 +19,8 @@ from toolcrib.contracts.errors import DefinitionError, describe_exception
 from toolcrib.validation.arguments import Arguments, Invalid, located, unknown_argument
 from toolcrib.validation.docstrings import read_docstring
 from toolcrib.validation.parsing import SHORT_TEXT, as_text
-from toolcrib.validation.schemas import Schema, all_properties, transform
+from toolcrib.validation.plain import is_plain
+from toolcrib.validation.schemas import Schema, all_properties, copy_data, transform
 from toolcrib.validation.signatures import EMPTY, Parameter, Signature, Unresolved
 
 _PLAIN = frozenset({str, int, float, bool, type(None), list, dict})
@@ -99,8 +100,17 @@ class SignatureArguments(_PydanticArguments):
         self._signature = signature
         self._docstrings = docstrings
         self._is_open = signature.takes_any_keyword
-        self._adapter = self._adapt(signature.parameters)
-        self._validate_json = self._adapter.validator.validate_json
+        self._is_plain = all(map(is_plain, signature.parameters))
+        if not self._is_plain:  # Only then can building it find a fault to report.
+            self._adapter = self._adapt(signature.parameters)
+
+    @cached_property
+    def _adapter(self) -> TypeAdapter[Any]:  # type: ignore[override]
+        return self._adapt(self._signature.parameters)
+
+    @cached_property
+    def _validate_json(self) -> Any:
+        return self._adapter.validator.validate_json
 
     def validate(self, given: Any) -> dict[str, Any]:
         text = given if type(given) is str and len(given) < SHORT_TEXT else as_text(given)
@@ -146,7 +156,7 @@ class SignatureArguments(_PydanticArguments):
     @cached_property
     def schema(self) -> Schema:
         try:
-            schema = schema_of(self._adapter)
+            schema = self._plain_schema() if self._is_plain else schema_of(self._adapter)
         except Exception as error:
             raise self._blame(self._signature.parameters, error) from None
         documented: dict[str, str] = {}
@@ -157,6 +167,24 @@ class SignatureArguments(_PydanticArguments):
             if description and name in schema["properties"]:
                 schema["properties"][name].setdefault("description", description)
         return {"type": "object", **schema}
+
+    def _plain_schema(self) -> Schema:
+        properties, required = {}, []
+        for name, annotation, default in self._signature.parameters:
+            bare = annotation.__origin__ if hasattr(annotation, "__metadata__") else annotation
+            # Unions and literals that differ only in order are equal, but their reprs are not.
+            properties[name] = copy_data(_type_schema(bare, default is None, repr(bare)))
+            if default is EMPTY:
+                required.append(name)
+            else:
+                properties[name]["default"] = default
+        needed = {"required": required} if required else {}
+        return {"properties": properties, **needed, "additionalProperties": self._is_open}
+
+
+@lru_cache(maxsize=1024)
+def _type_schema(annotation: Any, or_none: bool, spelling: str) -> Schema:
+    return schema_of(TypeAdapter(_or_none(annotation) if or_none else annotation))
 
 
 def _field(parameter: Parameter) -> Any:
