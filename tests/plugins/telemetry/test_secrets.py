@@ -83,3 +83,22 @@ def test_no_log_or_span_holds_a_secret(observed, log, exporter, records, caplog,
     for recorded in (log.read_text(), "".join(spans), caplog.text):
         assert "***" in recorded
         assert not [part for part in known_parts + keyed_parts if part in recorded]
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_secret_known_only_by_its_key_is_masked_where_it_is_echoed(observed, log, exporter, seed):
+    chance = random.Random(seed)
+    secret, parts = new_secret(chance)
+    box = observed([carrier], {"content": True, "write_ahead": True}, plugins=[Policy()])
+    payload = buried(chance, {chance.choice(KEYS): secret})
+    for ending in ("refuse", "group", "raise", "deny", "ask"):
+        message = f"It was {chance.choice(SPELLINGS)(secret)}."
+        box.call("carrier", {"payload": payload, "ending": ending, "message": message})
+    assert box.call("carrier", {"payload": [payload, secret]}).value == [payload, secret]
+    assert box.call("carrier", {"payload": json.dumps(payload)}).ok
+    assert not box.call("carrier", {"payload": json.dumps(payload), "unknown": 1}).ok
+
+    spans = [span.to_json() for span in exporter.get_finished_spans()]
+    assert len(spans) == 8
+    for recorded in (*log.read_text().splitlines(), *spans):
+        assert "***" in recorded and not [part for part in parts if part in recorded], recorded
