@@ -12,7 +12,7 @@ from toolcrib import Toolbox
 from toolcrib.support import json_data
 from toolcrib_agent.dialects import DIALECTS, masked
 from toolcrib_agent.loop import Loop, Wait
-from toolcrib_agent.models import Model, model_named
+from toolcrib_agent.models import Model, async_clients, model_named
 from toolcrib_agent.records import Keeper, Record
 from toolcrib_agent.results import AgentResult, Event, Json
 from toolcrib_agent.signals import ASK_USER, PLANNING, checked_answers
@@ -95,7 +95,8 @@ class Agent:
         self, goal: str, *, history: Iterable[Json] = (), mode: str | None = None
     ) -> AgentResult:
         """`run`, for async code."""
-        return await self._start(_awaiting, goal, history, mode)
+        async with async_clients():
+            return await self._start(_awaiting, goal, history, mode)
 
     def resume(
         self, answers: Mapping[str, Any] | None = None, *, run_id: str | None = None
@@ -117,7 +118,8 @@ class Agent:
         self, answers: Mapping[str, Any] | None = None, *, run_id: str | None = None
     ) -> AgentResult:
         """`resume`, for async code."""
-        return await self._resume(_awaiting, answers, run_id)
+        async with async_clients():
+            return await self._resume(_awaiting, answers, run_id)
 
     def close(self) -> None:
         """Close the toolbox, if the agent made it."""

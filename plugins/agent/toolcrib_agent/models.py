@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import asyncio
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
 from importlib import import_module
 from typing import Any, Protocol
 
@@ -12,6 +14,9 @@ from toolcrib_agent.results import Json
 
 # Local servers take any key, and masking "ollama" or "EMPTY" would blot out ordinary text.
 _SHORTEST_REAL_KEY = 16
+
+_Clients = dict[object, Any]
+_clients_by_task: dict[object, _Clients] = {}
 
 
 class Model(Protocol):
@@ -53,6 +58,7 @@ class _SdkModel(ABC):
         self._environ = os.environ if environ is None else environ
         self._limits = {"timeout": timeout, "max_retries": max_retries}
         self._parameters = parameters
+        self._sync_clients: _Clients = {}  # The SDK closes one when it is collected.
 
     @property
     def secrets(self) -> list[str]:
@@ -62,13 +68,13 @@ class _SdkModel(ABC):
 
     def complete(self, instructions: str, messages: list[Json], tools: list[Json]) -> Json:
         """Send one request. The SDK retries rate limits and lost connections."""
-        with self._client("") as client:
-            return _as_dict(self._send(client, instructions, messages, self._options(tools)))
+        client = self._client("", self._sync_clients)
+        return _as_dict(self._send(client, instructions, messages, self._options(tools)))
 
     async def acomplete(self, instructions: str, messages: list[Json], tools: list[Json]) -> Json:
         """`complete`, for async code."""
-        # A client for each request belongs to no event loop, and leaves nothing to close.
-        async with self._client("Async") as client:
+        async with async_clients() as kept:
+            client = self._client("Async", kept)
             return _as_dict(await self._send(client, instructions, messages, self._options(tools)))
 
     def __repr__(self) -> str:
@@ -84,7 +90,8 @@ class _SdkModel(ABC):
     def _setting(self, name: str) -> str | None:
         return self._given[name] or self._environ.get(f"{self.format.upper()}_{name}") or None
 
-    def _client(self, prefix: str) -> Any:
+    def _client(self, prefix: str, kept: _Clients) -> Any:
+        """A new client costs more than a step does, and would shake hands again."""
         try:
             sdk = import_module(self.format)
         except ImportError:
@@ -98,8 +105,10 @@ class _SdkModel(ABC):
                 f"{self.name} has no API key. Set {self.format.upper()}_API_KEY, or give the "
                 "base URL of a server that needs none."
             )
-        client = getattr(sdk, prefix + self._client_name)
-        return client(api_key=key or "none", base_url=url, **self._limits)
+        if (identity := (self.format, key, url, *map(repr, self._limits.values()))) not in kept:
+            client = getattr(sdk, prefix + self._client_name)
+            kept[identity] = client(api_key=key or "none", base_url=url, **self._limits)
+        return kept[identity]
 
 
 class OpenAIModel(_SdkModel):
@@ -136,6 +145,20 @@ class AnthropicModel(_SdkModel):
     def _send(self, client: Any, instructions: str, messages: list[Json], options: Json) -> Any:
         defaults = {"max_tokens": 8192, **({"system": instructions} if instructions else {})}
         return client.messages.create(messages=messages, **{**defaults, **options})
+
+
+@asynccontextmanager
+async def async_clients() -> AsyncIterator[_Clients]:
+    """An async client belongs to one event loop, so it lasts for a task's outermost block."""
+    task = asyncio.current_task()
+    if task in _clients_by_task:
+        yield _clients_by_task[task]
+        return
+    try:
+        yield _clients_by_task.setdefault(task, {})
+    finally:
+        for client in _clients_by_task.pop(task).values():
+            await client.close()
 
 
 def model_named(name: str, **options: Any) -> Model:

@@ -22,9 +22,10 @@ HANG = "never answer"
 class ModelServer(ThreadingHTTPServer):
     """Each request gets the next of `script`: a response, a status, raw text or a mishap."""
 
-    def __init__(self, format):
+    def __init__(self, format, checks=True):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.format, self.script, self.requests, self.faults = format, [], [], []
+        self.checks, self.peers = checks, set()
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.hanging, self.hung_up = threading.Event(), threading.Event()
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
@@ -58,16 +59,22 @@ class ModelServer(ThreadingHTTPServer):
 
 
 class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
     def do_POST(self):
         server = self.server
+        server.peers.add(self.client_address)
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         server.requests.append(request)
         try:
-            _CHECKS[server.format](self.path, self.headers, request)
+            if server.checks:
+                _CHECKS[server.format](self.path, self.headers, request)
             step = server.script.pop(0)
         except Exception:
             server.faults.append(traceback.format_exc())
             step = 400
+        self.close_connection = step in (HANG, TRUNCATE, DROP)
         if step == HANG:
             server.hanging.set()
             self.rfile.read(1)

@@ -163,10 +163,7 @@ def test_ctrl_c_ends_a_request(model, start):
     assert model.hung_up.wait(60)
 
 
-NOT_CANCELLED = pytest.mark.xfail(reason="a sync respond does not cancel calls that overlap")
-
-
-@pytest.mark.parametrize("names", ["a", pytest.param("ab", marks=NOT_CANCELLED)])
+@pytest.mark.parametrize("names", ["a", "ab"])
 @pytest.mark.slow
 def test_ctrl_c_leaves_no_process_running(model, start, names):
     model.reply(*[("linger", {"name": name}) for name in names])

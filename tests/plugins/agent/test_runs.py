@@ -31,7 +31,7 @@ def test_a_run_answers_calls_until_the_model_is_done(server, is_async):
         "output": "3",
     }
     assert (server.prompt(), server.offered()) == ("Be brief.", ["add", "note"])
-    assert server.answers() == ["3", "noted 東京"]
+    assert (server.answers(), len(server.peers)) == (["3", "noted 東京"], 1)
     trace = [(entry["seq"], entry["node"]) for entry in result.node_trace]
     assert trace == [(1, "model"), (2, "tools"), (3, "model")]
     assert [e.type for e in events] == ["reply", *["call_started", "call_finished"] * 2, "reply"]
