@@ -37,8 +37,7 @@ class Definition:
     steps: list[CompiledStep]
     result: Template | None
 
-    async def run(self, _toolcrib_context: ToolContext, /, **inputs: Any) -> Any:
-        context = _toolcrib_context  # An input may be called "context".
+    async def run(self, context: ToolContext, /, **inputs: Any) -> Any:
         if found := problems(self, context.toolbox):
             faults = " ".join(f"{problem.message} {problem.fix}".strip() for problem in found[:10])
             raise ToolError(f"{self.name} did not start. {faults}", "not_configured")
@@ -156,8 +155,10 @@ class _Run:
     def _failure(self, place: str, error: ToolError) -> ToolError:
         definition = self._definition
         ran = ", ".join(step.name for step in definition.steps if step.name in self._ran)
-        after = f"\nSteps that had finished, and that a new run repeats: {ran}." if ran else ""
-        message = f"{definition.where}, {place}: {error.message}{after}"
+        after = f"\nSteps that had finished, and that a new run repeats: {ran}."
+        if error.kind == "not_configured":  # The toolbox keeps such a run, as it does a paused one.
+            after = "\nPut that right and repeat the call, to go on from this step."
+        message = f"{definition.where}, {place}: {error.message}{after if ran else ''}"
         return ToolError(message, error.kind if error.kind in _PASSED_ON else "failed")
 
 

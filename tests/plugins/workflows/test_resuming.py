@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.plugins.workflows.tools import notes, save
-from toolcrib import Arg, open_store
+from toolcrib import Arg, Tool, ToolContext, ToolError, open_store
 from toolcrib_workflows import Step, Workflow
 
 FIXTURES = Path(__file__).parent / "sessions"
@@ -58,6 +58,27 @@ def test_a_refusal_ends_the_run(box_of):
         "step 'b': send was not run: the approver refused it: Not today." in box.call("flow").text
     )
     assert (notes(), box.pending) == (["a"], [])
+
+
+REPLAYED = pytest.mark.xfail(reason="the journal replays a step's own not_configured")
+
+
+@pytest.mark.parametrize("how", ["declares", pytest.param("raises", marks=REPLAYED)])
+def test_a_run_goes_on_once_a_step_is_configured(box_of, how):
+    def post(context: ToolContext) -> str:
+        if "HOOK" not in context.environ:
+            raise ToolError("Set HOOK.", "not_configured")
+        return "posted"
+
+    tool = Tool(function=post, secrets=["hook"] if how == "declares" else [])
+
+    def attempt(*tools, **environ):
+        steps = [STEPS[0], Step("p", "post")]
+        return box_of(*steps, tools=tools, session="s", environ=environ).call("flow")
+
+    assert "to go on from this step" in attempt(tool).text
+    assert "did not start" in attempt().text
+    assert (attempt(tool, HOOK="a-secret").data, notes()) == ({"a": "a", "p": "posted"}, ["a"])
 
 
 def test_a_pause_in_a_nested_workflow_repeats_nothing_in_either(box_of):
