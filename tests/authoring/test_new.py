@@ -138,10 +138,10 @@ def test_an_option_is_not_asked_for_again(crib):
     assert entry_points(project) == {"toolcrib.tools.stateless": ["tides_search"]}
 
 
-def test_with_no_one_to_answer_it_names_the_option_and_writes_nothing(crib, here):
-    result = crib.run("new", "tides", input="")
+def test_with_no_one_to_answer_it_names_the_option_and_writes_nothing(here):
+    result = module("toolcrib", "new", "tides", input="")
 
-    assert (result.exit_code, list(here.iterdir())) == (2, [])
+    assert (result.returncode, list(here.iterdir())) == (2, [])
     assert "--no-input" in result.stderr
 
 
