@@ -6,11 +6,11 @@ from toolcrib.support import lazy_exports
 
 if TYPE_CHECKING:
     from toolcrib_mcp.server.app import create_app
-    from toolcrib_mcp.server.stdio import serve_stdio
+    from toolcrib_mcp.server.launch import serve_stdio
 else:
     # Every toolbox loads this package for its hooks, and the SDK is slow to import.
     __getattr__ = lazy_exports(
-        __name__, {"create_app": "server.app", "serve_stdio": "server.stdio"}
+        __name__, {"create_app": "server.app", "serve_stdio": "server.launch"}
     )
 
 __all__ = ["create_app", "serve_stdio"]

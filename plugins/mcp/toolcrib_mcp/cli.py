@@ -91,9 +91,9 @@ def serve(
         if parameter.name in _HTTP_ONLY:
             if context.get_parameter_source(parameter.name) is ParameterSource.COMMANDLINE:
                 raise ValueError(f"{parameter.opts[0]} is for HTTP. Add --http.")
-    from toolcrib_mcp.server import stdio
+    from toolcrib_mcp.server import launch
 
-    stdio.serve(lambda: Recipe(selectors, options, search))
+    launch.serve(lambda: Recipe(selectors, options, search))
 
 
 @command.command()

@@ -17,6 +17,17 @@ from mcp import Client, StdioServerParameters, types
 OLD, NEW = REVISIONS = ("2025-11-25", "2026-07-28")
 SERVED = str(Path(__file__).with_name("served.py"))
 YES = types.ElicitResult(action="accept", content={"approve": True})
+ACCEPT = {"Accept": "application/json, text/event-stream"}
+HELLO = {
+    "jsonrpc": "2.0",
+    "id": 1,
+    "method": "initialize",
+    "params": {
+        "protocolVersion": OLD,
+        "capabilities": {},
+        "clientInfo": {"name": "test", "version": "1"},
+    },
+}
 
 
 class Host:

@@ -34,6 +34,13 @@ def picture():
     return ["A dot.", Image(PIXELS)]
 
 
+def attach(context: ToolContext):
+    from mcp import types  # Not at the top, so that the server's own import of it is tested.
+
+    note = types.TextResourceContents(uri="test://note", text=context.environ["SAMPLE_KEY"])
+    return ["A note.", types.EmbeddedResource(resource=note)]
+
+
 def leak(context: ToolContext, fail: bool = False):
     said = f"The key is {context.environ['SAMPLE_KEY']}."
     context.progress(1, 1, said)
@@ -130,6 +137,7 @@ STATELESS = [
     Tool(function=add, risk=0, read_only=True),
     *(Tool(function=f, risk=0) for f in (place, picture, count, wait, spin, spawn, noisy, where)),
     Tool(function=leak, risk=0, secrets=["sample_key"]),
+    Tool(function=attach, risk=0),
     Tool(function=append, risk=2),
     Tool(function=append_twice, delegates=True),
 ]

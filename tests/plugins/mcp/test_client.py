@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+from anyio.from_thread import start_blocking_portal
 
 from tests.plugins.mcp.hosts import SERVED, eventually, is_running, process
 from toolcrib import Image, Toolbox
@@ -183,9 +184,16 @@ def test_a_crash_is_not_repeated_and_the_next_call_restarts(tmp_path):
     assert events(tmp_path).count("crash") == 1
 
 
-def test_h5_a_timeout_cancels_the_remote_call(tmp_path):
-    with box_of(stranger(tmp_path), settings={"hang": {"timeout": 0.3}}) as box:
+def test_a_remote_tool_takes_the_usual_settings(tmp_path):
+    with box_of(stranger(tmp_path), settings={"mcp.web": {"timeout": 0.1}}) as box:
         assert box.call("hang").error.kind == "timeout"
+
+
+def test_h5_cancelling_reaches_the_server(tmp_path):
+    with box_of(stranger(tmp_path)) as box, start_blocking_portal() as portal:
+        call = portal.start_task_soon(box.acall, "hang")
+        eventually(lambda: "hang" in events(tmp_path))
+        call.cancel()
         assert box.call("click").ok
         eventually(lambda: "cancelled" in events(tmp_path))
     assert len(started(tmp_path)) == 1
@@ -276,6 +284,7 @@ def test_wrong_settings_name_the_fault_and_no_value(server, tools, message):
     assert TOKEN not in str(raised.value)
 
 
+@pytest.mark.slow
 def test_toolcrib_can_use_its_own_server(tmp_path):
     server = {"command": sys.executable, "args": [SERVED, "default:*"], "cwd": tmp_path}
     with box_of(server) as box:

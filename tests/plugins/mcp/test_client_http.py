@@ -49,6 +49,7 @@ def test_a_server_that_is_down_is_named():
             Toolbox("mcp.far:*", settings=settings_for(url))
 
 
+@pytest.mark.slow
 def test_j5_a_2025_session_is_kept_and_is_made_again_after_a_restart():
     with over_http(only_2025(create_app([Tally]))) as url:
         box = Toolbox("mcp.far:*", settings=settings_for(url))
@@ -60,6 +61,7 @@ def test_j5_a_2025_session_is_kept_and_is_made_again_after_a_restart():
 
 
 @pytest.mark.parametrize("wrap", [only_2025, lambda app: app], ids=REVISIONS)
+@pytest.mark.slow
 def test_a_call_that_is_cut_off_is_not_repeated(tmp_path, wrap):
     with ThreadPoolExecutor() as threads:
         with over_http(wrap(create_app(STATELESS, root=tmp_path))) as url:
@@ -90,6 +92,7 @@ def test_the_sdks_own_server(transport):
 
 
 @pytest.mark.parametrize("revision", REVISIONS)
+@pytest.mark.slow
 def test_each_client_of_a_proxy_has_its_own_connection(revision):
     with over_http(only_2025(create_app([Tally]))) as far:
         proxy = create_app("mcp.far:*", settings=settings_for(far))

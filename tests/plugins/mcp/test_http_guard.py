@@ -8,22 +8,12 @@ from starlette.applications import Starlette
 from starlette.routing import Mount
 from starlette.testclient import TestClient
 
-from tests.plugins.mcp.hosts import OLD, REVISIONS, connect, over_http
+from tests.plugins.mcp.hosts import ACCEPT, HELLO, REVISIONS, connect, over_http
 from tests.plugins.mcp.served import add
 from toolcrib_mcp import create_app
 
 TOKEN = "token-0123456789abcdef"
-HELLO = {
-    "jsonrpc": "2.0",
-    "id": 1,
-    "method": "initialize",
-    "params": {
-        "protocolVersion": OLD,
-        "capabilities": {},
-        "clientInfo": {"name": "test", "version": "1"},
-    },
-}
-HEADERS = {"Accept": "application/json, text/event-stream", "Authorization": f"Bearer {TOKEN}"}
+HEADERS = {**ACCEPT, "Authorization": f"Bearer {TOKEN}"}
 
 
 @pytest.fixture(scope="module")

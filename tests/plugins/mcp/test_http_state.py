@@ -2,10 +2,13 @@
 
 from concurrent.futures import wait
 
+import httpx2
 import pytest
 from mcp import MCPError, types
 
 from tests.plugins.mcp.hosts import (
+    ACCEPT,
+    HELLO,
     NEW,
     OLD,
     REVISIONS,
@@ -145,6 +148,37 @@ def test_idle_state_expires(tmp_path):
     store.close()
 
 
+@pytest.mark.slow
+def test_an_idle_session_expires(tmp_path):
+    mark = tmp_path / "closed"
+    app = create_app([Tally], settings={"tally": {"closed_mark": mark}}, idle_seconds=0.5)
+    call = {"jsonrpc": "2.0", "id": 2, "method": "tools/call", "params": {"name": "tally"}}
+    # By hand, because the SDK's client holds a stream open, and so is never idle.
+    with over_http(app) as url, httpx2.Client(headers=ACCEPT) as http:
+
+        def used_session():
+            session = {"Mcp-Session-Id": http.post(url, json=HELLO).headers["Mcp-Session-Id"]}
+            return http.post(url, json=call, headers=session).is_success and session
+
+        session = eventually(used_session)
+        eventually(mark.exists)
+        assert http.post(url, json=call, headers=session).status_code == 404
+
+
+@pytest.mark.parametrize("revision", REVISIONS)
+def test_state_and_approval_work_through_search(tmp_path, revision):
+    app = create_app(TOOLS, root=tmp_path, mode="ask", search=True)
+    with over_http(app) as url, connect(url, revision) as ann, connect(url, revision) as bob:
+        hers, his = ann.open_state(), bob.open_state()
+        assert "add" not in ann.tools()
+        assert '"add"' in ann.text("search_tools", query="add numbers")
+        assert [ann.text("call_tool", name="tally", **hers) for _ in range(2)] == ["1", "2"]
+        assert bob.text("call_tool", name="tally", **his) == "1"
+        ann.answers = [YES, YES]
+        assert ann.text("call_tool", name="append_twice", arguments={"path": "a"}, **hers) == "both"
+    assert (tmp_path / "a").read_text() == "ab"
+
+
 def test_names_that_are_taken_are_left_to_their_tools():
     def open_state(state_handle: str):
         return f"mine: {state_handle}"
@@ -162,6 +196,7 @@ def test_a_failing_store_is_an_error_result(tmp_path):
         assert host.text("add", a=1, b=2) == "3"
 
 
+@pytest.mark.slow
 def test_state_outlives_a_killed_server(tmp_path):
     (tmp_path / "crib.toml").write_text('tools = ["tally"]\nstore = "state.db"')
     command = (SERVED, "--config", tmp_path / "crib.toml", "--http", "--port=0")

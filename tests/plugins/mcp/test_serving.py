@@ -99,6 +99,11 @@ def test_an_image_is_an_image_block(host):
     assert (base64.b64decode(image.data), image.mime_type) == (served.PIXELS, "image/png")
 
 
+def test_the_sdks_own_blocks_pass_through_masked(host):
+    text, attached = host.call("attach").content
+    assert (text.text, attached.type, attached.resource.text) == ("A note.", "resource", "***")
+
+
 def test_secrets_are_masked_in_results_errors_progress_and_questions(host, file):
     assert host.call("leak").structured_content == {"said": "The key is ***."}
     assert host.text("leak", fail=True) == "Error (failed): The key is ***."

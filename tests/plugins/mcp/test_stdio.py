@@ -11,6 +11,7 @@ import pytest
 from mcp import StdioServerParameters
 
 from tests.plugins.mcp.hosts import (
+    HELLO,
     OLD,
     REVISIONS,
     SERVED,
@@ -36,8 +37,7 @@ def receive(server):
 
 
 def greet(server):
-    client = {"name": "test", "version": "1"}
-    send(server, "initialize", "hello", protocolVersion=OLD, capabilities={}, clientInfo=client)
+    send(server, "initialize", "hello", **HELLO["params"])
     assert receive(server)["id"] == "hello"
     send(server, "notifications/initialized")
 
@@ -67,6 +67,19 @@ def test_h1_h5_the_stream_carries_only_the_protocol(tmp_path):
     assert (rest, server.returncode) == ("", 0)
     assert "a tool's print" in stderr
     assert "a child's echo" in stderr
+
+
+@pytest.mark.slow
+def test_a_client_that_reads_late_gets_every_answer_whole(tmp_path):
+    with process(SERVED, "either", "wait", cwd=tmp_path) as server:
+        greet(server)
+        sizes = dict(enumerate([10, 200_000, 10, 3_000, 10] * 4, start=1))
+        for number, size in sizes.items():
+            send(server, "tools/call", number, name="either", arguments={"id": "é" * size})
+        send(server, "tools/call", "last", name="wait", arguments={"mark": "slow"})
+        eventually((tmp_path / "slow.started").exists)
+        replies = [receive(server) for _ in sizes]
+    assert {r["id"]: len(r["result"]["structuredContent"]["id"]) for r in replies} == sizes
 
 
 STOPS = [

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import asyncio
 import os
+import select
 import sys
 import threading
 from collections.abc import AsyncIterator, Iterator
@@ -17,6 +18,7 @@ from queue import SimpleQueue
 MAX_LINE_BYTES = 16 << 20
 
 _DRAIN_SECONDS = 2
+_SELECT_LIMIT = 1024
 
 
 class Pipes:
@@ -25,6 +27,7 @@ class Pipes:
     def __init__(self, source: int, sink: int) -> None:
         self._source, self._sink = source, sink
         self._outgoing: SimpleQueue[bytes | None] = SimpleQueue()
+        self._queued = self._written = 0
         self._writer = threading.Thread(target=self._write_all, name="mcp-stdout", daemon=True)
         self._writer.start()
 
@@ -44,7 +47,13 @@ class Pipes:
                 yield line.decode("utf-8-sig", errors="replace")
 
     async def write(self, text: str) -> None:
-        self._outgoing.put(text.encode())
+        message = text.encode()
+        if self._written == self._queued and _fits(self._sink, message):
+            with suppress(OSError):  # The client has gone, as the reader is about to find.
+                os.write(self._sink, message)
+        else:  # Waiting for a slow client must not hold up cancellations.
+            self._queued += 1
+            self._outgoing.put(message)
 
     async def flush(self) -> None:
         """The writer's thread flushes each message."""
@@ -65,6 +74,14 @@ class Pipes:
             while (message := self._outgoing.get()) is not None:
                 sink.write(message)
                 sink.flush()
+                self._written += 1
+
+
+def _fits(sink: int, message: bytes) -> bool:
+    """Whether one write takes all of it without waiting."""
+    if sys.platform == "win32" or len(message) > select.PIPE_BUF:
+        return False
+    return sink < _SELECT_LIMIT and bool(select.select([], [sink], [], 0)[1])
 
 
 @contextmanager

@@ -1,0 +1,54 @@
+"""Turning this process into a stdio server."""
+
+from __future__ import annotations
+
+import asyncio
+import gc
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from toolcrib_mcp.server.pipes import claimed_pipes
+from toolcrib_mcp.server.recipe import Recipe
+from toolcrib_mcp.server.stopping import until_stopped
+
+
+def serve_stdio(
+    tools: Any = (),
+    *,
+    config: str | os.PathLike[str] | None = None,
+    search: bool = False,
+    **options: Any,
+) -> None:
+    """Serve tools until the client leaves or a signal arrives.
+
+    From here on, the process's standard input is empty and its output goes to standard error.
+
+    Args:
+        tools: As for `Toolbox`; by default, the config's.
+        config: A TOML file, as for `Toolbox.from_config`.
+        search: Show the tools through `toolcrib_search.searchable`.
+        **options: `Toolbox` keywords, but for `approve`. `root` defaults to the current directory.
+    """
+    serve(lambda: Recipe.of(tools, config, search, options))
+
+
+def serve(recipe: Callable[[], Recipe]) -> None:
+    with until_stopped() as stop, claimed_pipes() as pipes, recipe().open() as toolbox:
+        with _uncollected():
+            from toolcrib_mcp.server.stdio import answer_client
+        asyncio.run(answer_client(toolbox, pipes, stop))
+
+
+@contextmanager
+def _uncollected() -> Iterator[None]:
+    """The SDK's import makes many objects that last, and searching them for garbage is slow."""
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        if collecting:
+            gc.enable()
