@@ -1,12 +1,13 @@
 """Entry points, sources, selectors and registries."""
 
 import json
+import random
 import sys
 
 import pytest
 
 from tests.core.helpers import add, run_python
-from toolcrib import Tool, ToolFactory, ToolRegistry, tool_registry
+from toolcrib import Tool, Toolbox, ToolFactory, ToolRegistry, tool_registry
 
 STATELESS = "toolcrib.tools.stateless"
 
@@ -166,3 +167,21 @@ def test_a_new_registry_is_empty_and_independent(crib):
     assert registry.get_tool_descriptions() == "- add: Add two numbers. | params: a: int, b: int"
     assert tool_registry.get("add") is None
     assert len(tool_registry.list_tools("basics")) == 3
+
+
+def test_any_selector_gives_tools_that_rules_agree_on_or_a_value_error(crib):
+    crib.add_plugin("shop-front", tools=[Tool(name, function=add) for name in ("a", "a.b", "b[1]")])
+    own = Tool("shop:a b", function=add)
+    pieces = [*"ab*?[]!^-:._ \\\n\0é\ud800", "shop", "front", "default", "[z-a]", "[1]", "**" * 30]
+    chance, selecting = random.Random(2), 0
+    for _ in range(1500):
+        selector = "".join(chance.choices(pieces, k=chance.randint(0, 4)))
+        try:
+            chosen = set(Toolbox([selector]).tools)
+        except ValueError as error:
+            assert repr(selector) in str(error)
+            continue
+        selecting += 1
+        rest = Toolbox(["*", own], rules={"deny": [selector]})
+        assert chosen == rest.tools.keys() - {t.name for t in rest.offered.values()} - {own.name}
+    assert selecting > 50
