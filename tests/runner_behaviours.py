@@ -249,6 +249,8 @@ class RunnerBehaviours:
     def test_state_that_cannot_travel_stays_in_one_worker(self, toolbox):
         box = toolbox(Live, Cart())
         assert [box["live"]() for _ in range(3)] == [0, 1, 2]
+        box["live"].reset()
+        assert box["live"]() == 0
         box["put"](item="tea")
         assert box["contents"]() == ["tea"]
 

@@ -72,10 +72,24 @@ TOKENS = [
         "\\ ",
     ),
     *("\ncat <<E\n", "\ncat <<'E'\n", "\ncat <<-E\n\t", "\nE\n", "\nE\n", "E", "<<<", " | sh"),
+    *(
+        "\n[[ ",
+        " ]]",
+        " -eq ",
+        " -v ",
+        "\n[ ",
+        " ]",
+        "a[",
+        "]=",
+        "\nexport b= ",
+        "\nfor a in ",
+        "$[",
+    ),
+    *("; do echo $a; done", "\ncase ", " in ", ";; esac", "\nsh -c ", "\nbash -c ", "${a/", "\n(("),
 ]
 PLAIN = "%Plain"
 # One word, so that it goes where PLAIN goes, split or not.
-HOSTILE = "a[$(>pwned)]'\"`>pwned`;>pwned;*)}#"
+HOSTILE = "z[$(>pwned)]'\"`>pwned`;>pwned;*)}#"
 
 
 def call(content, value, folder):
@@ -111,6 +125,9 @@ def disagreement(shell, soup, folder):
         cwd=folder,
         env={"PATH": os.environ["PATH"]},
     )
+    # $$ differs from run to run, and $'...' from one sh to another.
+    varies = "$$" in soup or (shell == "/bin/sh" and "$'" in soup)
+    is_comparable = not (pasted.returncode or pasted.stderr or varies)
     for value in (PLAIN, HOSTILE):
         result = call(script.replace("@", X), value, folder)
         if (folder / "pwned").exists():
@@ -120,7 +137,7 @@ def disagreement(shell, soup, folder):
             return None
         if result.error and "script raised" in result.error.message:
             return result.text
-        if not (pasted.returncode or pasted.stderr or "$$" in soup):
+        if is_comparable:
             expected = pasted.stdout.replace(PLAIN, value)
             if not result.ok or result.value["stdout"] != expected:
                 return f"{result.text}, and not {expected!r}"
@@ -140,3 +157,13 @@ def test_any_template_is_refused_or_means_what_pasting_would(tmp_path):
     outcomes = {case: disagreement(*case, tmp_path) for case in islice(soups(SEED), 600)}
     assert {case: fault for case, fault in outcomes.items() if fault} == {}
     assert list(outcomes.values()).count("") > 60
+
+
+@pytest.mark.parametrize("soup", ["echo $' @ a'", 'echo @\\\n#"@"', "echo a\\ #@", "echo @$a@"])
+@pytest.mark.parametrize("shell", SHELLS)
+def test_what_fuzzing_has_found(tmp_path, shell, soup):
+    assert not disagreement(shell, soup, tmp_path)
+
+
+def test_dollar_quotes_leave_nothing_behind_in_a_shell_that_lacks_them(tmp_path):
+    assert call(f"echo $'<{X}>'", "v", tmp_path).value["stdout"].endswith("<v>\n")

@@ -104,7 +104,7 @@ PROGRAMS = [
     ("python3 -uc 'print(\"@\")'", "it's", '" + str(open("pwned", "w")) + "'),
     ("python3 -c \"print(f'@')\"", "a b", '{open("pwned", "w")}'),
     ("env A=1 timeout 60 python3 -c \"print('@')\"", "a", "\\"),
-    ("python3 <<EOF\nprint('''@''')\nEOF", '"', "'''"),
+    ("python3 <<EOF\nprint('''@''')\nEOF", '"\n"', "'''"),
     ("cat <<'EOF' | python3 -\n# it's\nprint(\"@\")\nEOF", "'", '"'),
     ("echo \"print('@')\" | python3", "a", "'"),
     ("cat > s.py <<EOF\nprint('@')\nEOF\npython3 ./s.py", "a", "'"),

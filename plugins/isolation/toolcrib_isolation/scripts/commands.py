@@ -22,7 +22,7 @@ class _Interpreter(NamedTuple):
 
 _INTERPRETERS = (
     _Interpreter("(ba|da|a|z|k)?sh|shell", SHELL, "-c", "-o -O --rcfile"),
-    _Interpreter("su|runuser|flock|script", SHELL, "-c --command", "", "data"),
+    _Interpreter("su|runuser|flock", SHELL, "-c --command", "", "data"),
     _Interpreter("ssh", SHELL, "", "-b -c -D -E -F -i -J -l -L -o -p -R -S -W", "target"),
     _Interpreter(r"(i?python|pypy)[\d.]*", "python", "-c", "-W -X"),
     _Interpreter("node|nodejs|bun", "javascript", "-e -p -pe --eval --print", "-r --require"),
@@ -91,7 +91,7 @@ def anatomy_of(words: list[str]) -> Anatomy:
     for index in range(name, len(words)):
         for interpreter in _INTERPRETERS:
             if re.fullmatch(interpreter.names, base_name(words[index])):
-                found = Anatomy(name, interpreter.language, options=set(range(index)))
+                found = Anatomy(name, interpreter.language, options=set(range(name)))
                 _read(found, interpreter, words, index + 1)
                 # Further on, as in `kubectl exec -- sh -c`, it may be just a word.
                 if index == name or _is_invoked(interpreter, found, words, index):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import string
 from typing import Any, NamedTuple
 
@@ -18,6 +19,7 @@ _ALWAYS = frozenset("\\\n\r\f\v\x1a\x85\u2028\u2029")
 _ALL_BUT_PLAIN = frozenset(string.punctuation) - set("_")
 # What starts code inside double quotes.
 _INTERPOLATION = {"ruby": "#{", "perl": "$@{[", "php": "${["}
+_LONG = re.compile(r"\w*('{3}|\"{3})(?:(?!\1).)*\1", re.DOTALL)
 _LEXED = ("python", "javascript", "jq", "ruby", "perl", "php", "lua", "r", "awk", "sed", "sql")
 
 
@@ -57,7 +59,8 @@ def literal_around(mark: str, language: str, program: str) -> Literal:
     while last + 1 < len(tokens) and tokens[last + 1][1] in String:
         last += 1
     run = tokens[first : last + 1]
-    quotes = _QUOTES.intersection("".join(text for _, _, text in run))
+    written = "".join(text for _, _, text in run)
+    quotes = _QUOTES.intersection(written)
     if not quotes or any(kind in odd for odd in (String.Regex, String.Other, String.Heredoc)):
         return Literal(_ALWAYS | _ALL_BUT_PLAIN)
     enders = set(quotes)
@@ -66,7 +69,8 @@ def literal_around(mark: str, language: str, program: str) -> Literal:
     if "`" in quotes or any(k in String.Interpol or k in String.Affix for _, k, _ in run):
         # The literal may have opened before an interpolation, with any of the quotes.
         enders.update("{}", _QUOTES if any(k in String.Interpol for _, k, _ in run) else ())
-    return Literal(_ALWAYS | enders)
+    spans_lines = language == "sql" or (language == "python" and _LONG.fullmatch(written))
+    return Literal(_ALWAYS - set("\n" if spans_lines else "") | enders)
 
 
 def _tokens(language: str, program: str) -> list[tuple[int, Any, str]]:

@@ -53,6 +53,8 @@ class Script:
         elif node is not None and node.type in _LEAVES:
             place = Place(_LEAVES[node.type])
             self._settle_quoting(place, node)
+            if place.quoting == "ansi" and "\\" not in syntax.text[start : node.end_byte]:
+                place.quoting = "single"  # This way suits a shell that lacks $'...' too.
         else:
             raise Misplaced("is where the shell expands no variable")
         if place.quoting == "comment":

@@ -19,8 +19,8 @@ _CLOSERS = {"$(": ")", "${": "}", "$[": "]", "`": "`"}
 _OPENER = re.compile(r"\\.|\$\$|(\$[({\[]|`)", re.DOTALL)
 _DELIMITER = re.compile(r"""(?:'[^'\n]*'|"[^"\n]*"|\\.|[^\s;&|<>()'"\\])+""")
 _REST_OF_LINE = re.compile(r"""(?:\\.|'[^']*'|"(?:\\.|[^"\\])*"|\s#[^\n]*|[^\n])*+\n""", re.DOTALL)
-# The grammar takes these for the space between two words, and the shell does not.
-_GLUE = re.compile(r"(?:\\\s)+")
+# The grammar takes a continued line for the space between two words, and the shell does not.
+_GLUE = re.compile(r"(?:\\\n)+")
 
 
 class Unreadable(Exception):
@@ -50,14 +50,14 @@ class Syntax:
     def __init__(self, text: str) -> None:
         self.text = text
         self.documents: list[HereDocument] = []
-        # One byte for each character, and none that the grammar alone takes for a space.
-        self._shown = re.sub(r"[^\t\n -~]", "_", text + "\n").replace("\\\\", "\\_")
+        # One byte for each character, and no escape that the grammar would take for a space.
+        self._shown = re.sub(r"\\[\\ \t]", r"\\_", re.sub(r"[^\t\n -~]", "_", text + "\n"))
         self.root = self._parse()
         while start := self._next_document():
             self._set_apart(start)
             self.root = self._parse()
         for node in self.nodes():
-            if node.is_error or node.is_missing:
+            if node.is_error or node.is_missing or self._is_false_comment(node):
                 raise Unreadable(node.start_byte)
         ends = [node.start_byte for node in self.nodes("heredoc_end")]
         if self.root.has_error or len(ends) != len(self.documents):
@@ -132,6 +132,12 @@ class Syntax:
             case "expansion" if variable := re.fullmatch(r"\$\{(\w+)\}", text):
                 return variable[1]
         return "_" if node.child_count else re.sub(r"\\(.)", r"\1", text)
+
+    def _is_false_comment(self, node: Node) -> bool:
+        if node.type != "comment":
+            return False
+        before = self._shown[: node.start_byte]
+        return bool(re.search(r"(?m)^[^#\n]*[^\s;&|(](?:\\\n)+\Z", before))
 
     def _parse(self) -> Node:
         return Parser(_bash()).parse(self._shown.encode()).root_node
