@@ -4,7 +4,7 @@ The server binds the values, so a misreading here can fail a query but cannot in
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Container
 
 _POSTGRESQL = re.compile(
     r"""
@@ -29,9 +29,9 @@ def for_postgresql(query: str) -> tuple[str, int]:
     return _rewrite(query, _POSTGRESQL, "${}".format)
 
 
-def for_mysql(query: str) -> tuple[str, int]:
-    """The query, and the number of values that it takes."""
-    return _rewrite(query, _MYSQL, lambda _: "?")
+def for_mysql(query: str, in_hex: Container[int]) -> tuple[str, int]:
+    """The same. `in_hex` numbers, from 1, the values that stand for bytes."""
+    return _rewrite(query, _MYSQL, lambda number: "UNHEX(?)" if number in in_hex else "?")
 
 
 def _rewrite(query: str, tokens: re.Pattern[str], spell: Callable[[int], str]) -> tuple[str, int]:

@@ -120,7 +120,8 @@ def test_truncated_is_exact(database):
 
 
 def test_an_endless_result_is_left_unread(database):
-    found = database.call(f"{HUNDRED} SELECT a.n {TRILLION}").data
+    result = database.call(f"{HUNDRED} SELECT a.n {TRILLION}")
+    assert (found := result.data), result.text
     assert (len(found["rows"]), found["truncated"]) == (1000, True)
     if database.url:
         wait_until(lambda: not database.admin(BUSY[database.engine]))

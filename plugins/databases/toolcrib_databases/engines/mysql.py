@@ -73,7 +73,8 @@ def run(url: str, query: str, values: list[Any], limits: Limits, writable: bool)
     if not writable and _FILE.search(query):
         raise faults.read_only("OUTFILE and DUMPFILE write files; as text, they go in params")
     if values:
-        query, placeholders = for_mysql(query)
+        binary = {n for n, value in enumerate(values, 1) if isinstance(value, bytes)}
+        query, placeholders = for_mysql(query, binary)
         if placeholders != len(values):
             raise faults.wrong_count(placeholders, len(values), "%s")
     options = _options(url)
@@ -171,12 +172,8 @@ def _set_up(cursor: SSCursor, is_mariadb: bool, limits: Limits, writable: bool) 
 def _prepare(cursor: SSCursor, query: str, values: list[Any]) -> str:
     """The statement that runs the query. PyMySQL itself would paste the values into its text."""
     names = [f"@toolcrib_{number}" for number in range(len(values))]
-    assignments = [
-        f"{name} = {'UNHEX(%s)' if isinstance(value, bytes) else '%s'}"
-        for name, value in zip(names, values, strict=True)
-    ]
     plain = [value.hex() if isinstance(value, bytes) else scalar(value) for value in values]
-    cursor.execute(f"SET {', '.join(assignments)}", plain)
+    cursor.execute(f"SET {', '.join(f'{name} = %s' for name in names)}", plain)
     cursor.execute("PREPARE toolcrib FROM %s", [query])
     return f"EXECUTE toolcrib USING {', '.join(names)}"
 
