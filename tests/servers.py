@@ -244,3 +244,36 @@ class Redis(Server):
     def _command(self):
         address = ("--bind", HOST, "--port", str(self.port), "--unixsocket", self.folder / "socket")
         return [self._program("redis-server"), *address, "--dir", self.folder, "--save", ""]
+
+
+class SMTP:
+    """aiosmtpd, in this process. What it accepts goes in `received`, as envelopes.
+
+    Args:
+        **options: For aiosmtpd's `Controller`. A subclass adds `handle_*` hooks.
+    """
+
+    def __init__(self, **options):
+        self.received = []
+        self._options = options
+
+    def __enter__(self):
+        from aiosmtpd.controller import Controller
+
+        for last_try in [False] * 4 + [True]:
+            self.port = free_port()
+            names = {"server_hostname": "localhost", "ready_timeout": _PATIENCE}
+            self._controller = Controller(self, HOST, self.port, **names, **self._options)
+            try:
+                self._controller.start()
+                return self
+            except OSError:
+                if last_try:
+                    raise
+
+    def __exit__(self, *_):
+        self._controller.stop()
+
+    async def handle_DATA(self, server, session, envelope):
+        self.received.append(envelope)
+        return "250 OK"
