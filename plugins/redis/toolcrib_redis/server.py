@@ -1,0 +1,114 @@
+"""Reaching Redis: the store's URL, and its failures as errors that say what to do."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+from urllib.parse import urlsplit
+
+import redis
+from redis.backoff import NoBackoff
+from redis.connection import parse_url
+from redis.retry import Retry
+
+from toolcrib import ToolError
+from toolcrib_redis import scripts
+
+_DEFAULTS = {
+    "protocol": 2,
+    "socket_connect_timeout": 5,
+    "socket_timeout": 5,
+    # Enough to replace a connection that a restart has left dead.
+    "retry": Retry(NoBackoff(), 1, (redis.ConnectionError,)),
+}
+
+
+class Server:
+    """Runs the scripts. It connects on first use, and again whenever it has to.
+
+    Attributes:
+        lease: The seconds for which a lock outlives its holder.
+    """
+
+    def __init__(self, url: str) -> None:
+        try:
+            options = _options(url)
+            self._prefix = options.pop("prefix", "toolcrib")
+            self.lease = float(options.pop("lease", 10))
+            self._pool = redis.ConnectionPool(**{**_DEFAULTS, **options, "decode_responses": True})
+            self._pool.connection_class(**self._pool.connection_kwargs)  # Checks the options.
+        except (ValueError, TypeError, redis.RedisError):  # Its message can quote the password.
+            raise ValueError(
+                "The store's URL is wrong. Write redis://:password@host:6379/0, with special "
+                "characters in the password percent-encoded. Its options are prefix, lease and "
+                "redis-py's."
+            ) from None
+        if not re.fullmatch(r"[\w.-]+", self._prefix):
+            raise ValueError("The store's prefix can hold letters, digits, '_', '.' and '-'.")
+        if not 0.1 <= self.lease <= 86_400:
+            raise ValueError("The store's lease must be from 0.1 to 86400 seconds.")
+        address = f"{options.get('host', 'localhost')}:{options.get('port', 6379)}"
+        self._name = f"The Redis session store at {options.get('path', address)}"
+        self._client = redis.Redis(connection_pool=self._pool)
+        self._scripts = {k: self._client.register_script(v) for k, v in scripts.SCRIPTS.items()}
+
+    def run(self, script: str, session: str, token: str = "", *arguments: str | int) -> Any:
+        own = (f"{self._prefix}:{kind}:{session}" for kind in scripts.KEY_KINDS)
+        with self._explained(session):
+            return self._scripts[script]([f"{self._prefix}:format", *own], [token, *arguments])
+
+    def sessions(self) -> list[str]:
+        self.run("check", "")
+        start = f"{self._prefix}:session:"
+        with self._explained(""):
+            found = set(self._client.scan_iter(match=f"{start}*", count=1000))
+        return sorted(key.removeprefix(start) for key in found)
+
+    def close(self) -> None:
+        self._pool.disconnect()
+
+    def damaged(self, session: str, cause: object) -> ToolError:
+        return ToolError(
+            f"{self._name} holds something else where session {session!r} belongs ({cause}), and "
+            "was left as it is. Restore it from a backup, or choose another ?prefix=."
+        )
+
+    @contextmanager
+    def _explained(self, session: str) -> Iterator[None]:
+        try:
+            yield
+        except UnicodeDecodeError as error:
+            raise self.damaged(session, error) from None
+        except redis.RedisError as error:
+            raise self._explain(error, session) from None
+
+    def _explain(self, error: redis.RedisError, session: str) -> ToolError:
+        said = str(error).partition(" script: ")[0].rstrip(".")
+        code, _, detail = said.partition(" ")
+        if code == scripts.LOST:
+            return ToolError(
+                f"The lock on session {session!r} was lost, so this write was refused. Redis "
+                f"restarted, or heard nothing from this process for {self.lease:g} seconds. "
+                "Check what the call did before repeating it."
+            )
+        if code == scripts.NEWER and detail.isdecimal():
+            return ToolError(
+                f"{self._name} has format {detail}, and this toolcrib-redis reads up to "
+                f"{scripts.FORMAT}. Upgrade toolcrib-redis."
+            )
+        if code in (scripts.NEWER, "WRONGTYPE"):
+            return self.damaged(session, said[:100])
+        if isinstance(error, redis.AuthenticationError):
+            return ToolError(f"{self._name} refused the login. Check the password in its URL.")
+        if isinstance(error, redis.ConnectionError | redis.TimeoutError):
+            return ToolError(f"{self._name} cannot be reached: {said}. Try again once it is up.")
+        return ToolError(f"{self._name} refused a request: {said}. Check the server.")
+
+
+def _options(url: str) -> dict[str, Any]:
+    scheme, _, rest = url.partition("://")
+    scheme = scheme.lower().removeprefix("redis+")
+    if scheme != "unix" and not re.fullmatch(r"/?[0-9]*", urlsplit(url).path):
+        raise ValueError  # redis-py would use database 0.
+    options: dict[str, Any] = parse_url(f"{scheme}://{rest}")  # type: ignore[no-untyped-call]
+    return options
