@@ -1,12 +1,13 @@
 import json
 import re
+from contextlib import closing
 from typing import Literal
 
 import pytest
 
 from tests.core.helpers import FORMATS, add, answers, reply
 from tests.core.ledger import Ledger
-from toolcrib import StatelessTool
+from toolcrib import StatelessTool, open_store
 from toolcrib.testing import scripted_response
 
 
@@ -195,5 +196,7 @@ def test_sessions_are_deleted_and_pruned(crib):
     crib.run("sessions", "delete", "b")
     crib.run("sessions", "prune", "--older-than", "1h")
     assert names() == ["a", "c"]
-    crib.run("sessions", "prune", "--older-than", "0s")
-    assert names() == []
+    with closing(open_store()) as store:
+        store.put("a plugin's own", {"key": 1})
+        crib.run("sessions", "prune", "--older-than", "0s")
+        assert (names(), store.sessions()) == ([], ["a plugin's own"])

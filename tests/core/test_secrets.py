@@ -68,6 +68,12 @@ def test_the_password_in_a_secret_url_is_masked_alone(crib):
     assert box.mask("password p@ss-word was refused") == "password *** was refused"
 
 
+def test_each_long_line_of_a_key_is_masked_alone(crib):
+    box = crib.toolbox([echo])
+    box.conceal(f"{{\r\n  {SECRET * 2}\r\n}}")
+    assert box.mask(f"{{ line 2: {SECRET * 2}") == "{ line 2: ***"
+
+
 def test_secret_like_keys_are_masked_for_observers_only(crib):
     given = {"API-Key": "a", "next_token": "b", "nested": [{"Set_Cookie": "c"}], "max_tokens": 5}
     seen = {}

@@ -53,6 +53,11 @@ def _approvals(records: Records) -> Approvals:
     return Approvals(records, Journal(records))
 
 
+def _names(store: Store) -> list[str]:
+    # A plugin may keep records of its own in the store, and expires them itself.
+    return [name for name in store.sessions() if store.get(name, "meta") is not None]
+
+
 def _updated(store: Store, name: str) -> float:
     return float((store.get(name, "meta") or {}).get("updated", 0))
 
@@ -77,7 +82,7 @@ def command() -> None:
 @_with_store
 def list_sessions(store: Store, as_json: bool) -> None:
     """List the sessions, the most recently changed first."""
-    changed = sorted(((_updated(store, name), name) for name in store.sessions()), reverse=True)
+    changed = sorted(((_updated(store, name), name) for name in _names(store)), reverse=True)
     rows = [
         (name, len(_approvals(Records(store, name)).waiting()), _when(updated))
         for updated, name in changed
@@ -176,7 +181,7 @@ def prune(store: Store, older_than: str, as_json: bool) -> None:
         raise ValueError(f"--older-than takes an age such as 12h or 30d, not {older_than!r}.")
     cutoff = time.time() - float(age[1]) * _SECONDS[age[2]]
     deleted = []
-    for name in [name for name in store.sessions() if _updated(store, name) < cutoff]:
+    for name in [name for name in _names(store) if _updated(store, name) < cutoff]:
         with store.lock(name):
             if _updated(store, name) < cutoff:  # It may have been in use until now.
                 store.delete(name)

@@ -146,7 +146,8 @@ def _save(
     shared = job.shared
     kind = result.error and result.error.kind
     # A delegating call that lacks a setting goes on, once that is put right, from where it was.
-    paused = kind == "approval_required" or (kind == "not_configured" and job.call.tool.delegates)
+    delegated = job.call.tool.delegates or (job.parent is not None and job.parent.own_scope)
+    paused = kind == "approval_required" or (kind == "not_configured" and delegated)
     with shared.records.editing:
         if job.own_scope and not paused:
             changes.update(shared.end_scope(job.own_scope))

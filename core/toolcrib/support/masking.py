@@ -53,8 +53,9 @@ class Masker:
             self.refresh()
 
     def add(self, secret: str) -> None:
-        """Mask this value, and on its own the password in it if it is a URL."""
+        """Mask this value, and on its own the password in a URL and each long line of a key."""
         values = {secret, secret.strip()}
+        values.update(line for line in map(str.strip, secret.splitlines()) if len(line) >= 16)
         if password := re.match(r"[\w+.-]+://[^:/@]*:([^/]+)@", secret):
             from urllib.parse import unquote
 
