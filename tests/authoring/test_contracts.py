@@ -65,6 +65,20 @@ def test_each_fault_fails_the_test_of_its_rule(crib, fault):
     assert "fix: " in run.texts[name]
 
 
+def test_a_hook_that_keeps_a_toolbox_from_opening_is_one_finding_everywhere(crib):
+    install(crib, "tool = Sound", STATEFUL)
+    install(crib, "def toolcrib_modify_tool(tool): {}['owner']", "toolcrib.hooks", name="house")
+
+    run = Run("--toolcrib=shop", "--toolcrib-run=tool")
+    check, doctor = crib.run("check"), crib.run("doctor")
+
+    assert (run.status, check.exit_code, doctor.exit_code) == (1, 1, 1)
+    for text in (run.texts["toolbox_opens"], check.stdout, doctor.stdout):
+        assert "[toolbox-failed]" in text
+        assert "toolcrib_house.py" in text
+        assert "KeyError: 'owner'" in text
+
+
 def test_a_warning_passes_and_is_shown(crib):
     install(crib, FAULTS["no risk"].source)
 

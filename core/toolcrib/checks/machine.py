@@ -60,13 +60,15 @@ def installation_problems(installed: Catalogue) -> Iterator[Finding]:
 def tool_problems(survey: Survey, needed: bool) -> Iterator[Finding]:
     """What tools lack. That is an error if they are `needed`, as those of a config are."""
     severity: Literal["error", "warning"] = "error" if needed else "warning"
+    if survey.crash is not None:
+        yield CORE, survey.crash
     for listing, error in survey.broken.items():
         yield listing.source, plugins.load_failed(error)
     secrets: dict[tuple[str, str], list[str]] = defaultdict(list)
     for subject in survey.tools:
         tool, holder = subject.tool, subject.slot.holder
         for name in tool.secrets:
-            if not secret_value(survey.toolbox.environ, name):
+            if not secret_value(subject.toolbox.environ, name):
                 secrets[subject.source, name.upper()].append(subject.name)
         if subject.slot.problem is None:
             continue

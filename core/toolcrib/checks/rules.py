@@ -12,6 +12,7 @@ from toolcrib.checks.subjects import NotChecked, ToolSubject
 from toolcrib.checks.survey import Survey
 from toolcrib.contracts.errors import describe_exception
 from toolcrib.contracts.problem import Problem
+from toolcrib.discovery.catalogue import CORE
 from toolcrib.support.masking import Masker
 from toolcrib.toolbox import Toolbox
 
@@ -27,7 +28,7 @@ class Check:
     tool: str | None
     rule: str
     _find: Callable[[], Iterable[Problem]]
-    _toolbox: Toolbox
+    _toolbox: Toolbox | None
 
     def problems(self) -> list[Problem]:
         found: list[Problem] = []
@@ -44,6 +45,8 @@ class Check:
 
 def checks_of(survey: Survey) -> Iterator[Check]:
     toolbox = survey.toolbox
+    if survey.crash is not None:
+        yield Check(CORE, None, "toolbox_opens", [survey.crash].copy, toolbox)
     for source in survey.sources:
         for whole in (plugins.extensions_load, plugins.entry_points_are_current):
             find = partial(whole, survey.installed, source)

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import logging
+import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from tempfile import TemporaryDirectory
 
 from toolcrib.checks.subjects import ToolSubject
-from toolcrib.contracts.errors import DefinitionError, did_you_mean
+from toolcrib.contracts.errors import DefinitionError, describe_exception, did_you_mean
+from toolcrib.contracts.problem import Problem
 from toolcrib.discovery.catalogue import CORE, Catalogue, catalogue, source_name
 from toolcrib.discovery.listings import Listing
 from toolcrib.discovery.registry import tool_registry
@@ -30,16 +32,18 @@ class Survey:
         sources: The plugins that were selected whole.
         broken: The tools that failed to load.
         toolbox: Holds the tools that did.
+        crash: Why there is none, if a plugin's hook raised while it was being made.
     """
 
     installed: Catalogue
-    toolbox: Toolbox
+    toolbox: Toolbox | None
     sources: list[str]
     broken: dict[Listing, DefinitionError]
-    tools: list[ToolSubject] = field(default_factory=list)
+    tools: list[ToolSubject]
+    crash: Problem | None
 
     def allow_running(self, selectors: Sequence[str]) -> None:
-        for selector in selectors:
+        for selector in () if self.crash else selectors:
             found = [subject for subject in self.tools if subject.matches(selector)]
             if not found and not any(matches(selector, i.source, i.name) for i in self.broken):
                 hint = did_you_mean(selector, (subject.name for subject in self.tools))
@@ -76,14 +80,31 @@ def survey(selectors: Sequence[str], open: Opener) -> Iterator[Survey]:
         if not is_empty and not (failures and not is_glob(selector)):
             wanted.append(selector)
     with TemporaryDirectory(prefix="toolcrib-check-") as root:
-        with _no_load_warnings():
-            toolbox = open(wanted, root=root) if wanted or not selectors else Toolbox([])
+        try:
+            with _no_load_warnings():
+                toolbox = open(wanted, root=root) if wanted or not selectors else Toolbox([])
+        except ValueError:
+            raise
+        except Exception as error:
+            yield Survey(installed, None, sources, broken, [], _crash(error))
+            return
         with toolbox:
             if not selectors:
                 broken = _unavailable(toolbox, shelf)
             tools = [ToolSubject(toolbox, slot) for slot in toolbox._shown.values()]
             tools.sort(key=lambda subject: (subject.source, subject.name))
-            yield Survey(installed, toolbox, sources, broken, tools)
+            yield Survey(installed, toolbox, sources, broken, tools, None)
+
+
+def _crash(error: Exception) -> Problem:
+    frames = traceback.extract_tb(error.__traceback__)
+    frame = next((f for f in reversed(frames) if f.name.startswith("toolcrib_")), frames[-1])
+    return Problem(
+        "toolbox-failed",
+        f"No toolbox can be made, so no tool was examined: {frame.name} "
+        f"({frame.filename}:{frame.lineno}) raised {describe_exception(error)}",
+        "Fix that plugin, or name it in TOOLCRIB_DISABLE.",
+    )
 
 
 def _failures(listings: Sequence[Listing]) -> dict[Listing, DefinitionError]:

@@ -12,7 +12,6 @@ import click
 from toolcrib.cli.findings import NO_PLUGINS, counted, echo_problem, tally
 from toolcrib.cli.options import ToolboxOptions
 from toolcrib.cli.terminal import echo_json, echo_table, echo_text
-from toolcrib.contracts.errors import describe_exception
 from toolcrib.contracts.problem import Problem
 from toolcrib.discovery.catalogue import CORE, Catalogue, catalogue
 from toolcrib.support.environment import home_folder
@@ -62,19 +61,19 @@ def _examine(installed: Catalogue, options: ToolboxOptions) -> list[tuple[str, P
     from toolcrib.discovery.hooks import installed_hooks
 
     findings = list(installation_problems(installed))
-    hooks, toolbox = installed_hooks(installed), None
+    toolbox = None
     with ExitStack() as stack:
         try:
             found = stack.enter_context(
                 survey([] if options.config else [EVERYTHING], options.open)
             )
-        except Exception as error:
-            cause = str(error) if isinstance(error, ValueError) else describe_exception(error)
-            message = f"No toolbox can be made, so no tool was examined. {cause}"
+        except ValueError as error:
+            message = f"No toolbox can be made, so no tool was examined. {error}"
             findings.append((CORE, Problem("toolbox-failed", message)))
         else:
-            hooks, toolbox = found.toolbox._hooks, found.toolbox
+            toolbox = found.toolbox
             findings += tool_problems(found, needed=options.config is not None)
+        hooks = installed_hooks(installed) if toolbox is None else toolbox._hooks
         findings += from_hook(hooks, "toolcrib_doctor")
         return [(source, masked(problem, toolbox)) for source, problem in findings]
 
