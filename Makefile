@@ -6,7 +6,7 @@ export PATH := $(BIN):$(dir $(UV)):$(PATH)
 # Tests start hundreds of interpreters, and each would compile every import again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: setup test test-slow lint demo bench
+.PHONY: setup test test-slow lint docs demo bench
 
 $(CURDIR)/.uv/bin/uv:
 	$(PYTHON) -m venv .uv
@@ -26,6 +26,9 @@ lint: setup
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy core plugins/*/toolcrib_*
 	$(BIN)/lint-imports
+
+docs: setup
+	$(BIN)/mkdocs build --strict
 
 demo: setup
 	$(BIN)/python docs/examples/demo.py
