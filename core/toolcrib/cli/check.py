@@ -8,9 +8,10 @@ from dataclasses import asdict, replace
 
 import click
 
-from toolcrib.cli.findings import NO_PLUGINS, counted, echo_problem, tally
+from toolcrib.cli.findings import counted, echo_problem, tally
 from toolcrib.cli.options import ToolboxOptions, complete_tools
 from toolcrib.cli.terminal import echo_json
+from toolcrib.discovery.selectors import NO_PLUGINS
 
 
 @click.command("check")

@@ -9,11 +9,12 @@ from typing import Any
 
 import click
 
-from toolcrib.cli.findings import NO_PLUGINS, counted, echo_problem, tally
+from toolcrib.cli.findings import counted, echo_problem, tally
 from toolcrib.cli.options import ToolboxOptions
 from toolcrib.cli.terminal import echo_json, echo_table, echo_text
 from toolcrib.contracts.problem import Problem
 from toolcrib.discovery.catalogue import CORE, Catalogue, catalogue
+from toolcrib.discovery.selectors import NO_PLUGINS
 from toolcrib.support.environment import home_folder
 
 

@@ -9,10 +9,6 @@ import click
 from toolcrib.cli.terminal import printable
 from toolcrib.contracts.problem import Problem
 
-NO_PLUGINS = (
-    "No plugins are installed. From a checkout, `pip install . ./plugins/files` gets one, and "
-    "`toolcrib new NAME` starts your own."
-)
 _COLOURS = {"error": "red", "warning": "yellow", "info": "green"}
 
 

@@ -14,7 +14,7 @@ from toolcrib.discovery.catalogue import catalogue
 from toolcrib.discovery.hooks import installed_hooks
 from toolcrib.discovery.listings import Listing
 from toolcrib.discovery.registry import described, tool_registry
-from toolcrib.discovery.selectors import Shelf, clash
+from toolcrib.discovery.selectors import NO_PLUGINS, Shelf, clash
 
 
 @click.command("list")
@@ -40,7 +40,7 @@ def command(selectors: tuple[str, ...], options: ToolboxOptions) -> None:
     elif rows:
         echo_table(("NAME", "SOURCE", "RISK", "KIND", "DESCRIPTION"), list(map(_cells, rows)))
     if not rows:
-        click.echo("No tools are installed. Install a plugin, such as toolcrib-files.", err=True)
+        click.echo(NO_PLUGINS, err=True)
     installed = catalogue()
     faults += [
         f"Plugin {n!r} has unreadable entry points: {c}" for n, c in installed.unreadable.items()

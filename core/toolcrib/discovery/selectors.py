@@ -10,6 +10,11 @@ from toolcrib.contracts import DEFAULT_SOURCE
 from toolcrib.contracts.errors import did_you_mean
 from toolcrib.discovery.listings import Listing
 
+NO_PLUGINS = (
+    "No plugins are installed. From a checkout, `pip install . ./plugins/files` gets one, and "
+    "`toolcrib new NAME` starts your own."
+)
+
 
 def matches(selector: str, source: str, name: str) -> bool:
     """Whether a selector covers a tool."""
@@ -71,7 +76,7 @@ class Shelf:
     def advice(self, selector: str) -> str:
         """What to try in place of a selector that matches nothing."""
         if not self.listings:
-            return " No tools are installed: install a plugin, such as toolcrib-files."
+            return f" {NO_PLUGINS}"
         choices = {f"{listing.source}:*" for listing in self.listings}
         choices.update(item.qualified if ":" in selector else item.name for item in self.listings)
         return f"{did_you_mean(selector, choices)} Run `toolcrib list` to see what is installed."

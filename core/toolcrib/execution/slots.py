@@ -113,7 +113,8 @@ class Slot:
         """Build the validators, on the first call."""
         tool = self.tool
         validate = tool._arguments.validate
-        self.check_output = tool._output.check if tool._output else None
+        output = tool._output
+        self.check_output = output and (output.check_remote if self.runner else output.check)
         self.is_async = tool._signature is not None and tool._signature.is_async
         needs_care = self.runner or self.problem or tool.stateful or tool.timeout or tool.secrets
         if self.instance and not (needs_care or tool.delegates):

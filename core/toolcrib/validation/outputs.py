@@ -25,6 +25,10 @@ class Output:
     def schema(self) -> Schema | None:
         return None
 
+    def check_remote(self, value: Any) -> Any:
+        """`check`, for a value that a runner may have turned into JSON data."""
+        return self.check(value)
+
 
 class TypedOutput(Output):
     """A return annotation."""
@@ -38,6 +42,17 @@ class TypedOutput(Output):
         with suppress(PydanticUserError):
             return schema_of(self._adapter, "serialization")
         return None
+
+    def check_remote(self, value: Any) -> Any:
+        from toolcrib.validation.raw import SchemaCheck
+
+        try:
+            return self.check(value)
+        except ValidationError:
+            # An array, a strict model or an aliased field does not come back from its own JSON.
+            if self.schema is None or SchemaCheck(self.schema).accepts(json_data(value)):
+                return value
+            raise
 
 
 class ModelOutput(TypedOutput):
