@@ -2,7 +2,7 @@ site_name: toolcrib
 site_description: pytest's plugin model, for the tools that LLM agents call.
 # The site mirrors the repository, so that one link works in both. docs/site/build.py fills it.
 docs_dir: docs/site
-exclude_docs: /build.py
+exclude_docs: /*.py
 hooks: [docs/site/build.py]
 theme:
   name: readthedocs
