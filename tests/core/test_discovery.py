@@ -73,7 +73,7 @@ def test_selectors(crib, selectors, names):
 
 
 def test_a_selector_that_matches_nothing(crib):
-    with pytest.raises(ValueError, match="install a plugin"):
+    with pytest.raises(ValueError, match="No plugins are installed"):
         crib.toolbox(["*"])
     crib.enable("basics")
     with pytest.raises(ValueError, match=r"Did you mean 'basics:\*'"):

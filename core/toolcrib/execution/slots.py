@@ -89,7 +89,6 @@ class Slot:
     """
 
     direct: Callable[..., Any]
-    check_output: Callable[[Any], Any] | None
 
     def __init__(
         self,
@@ -107,14 +106,15 @@ class Slot:
         self.instance = ToolInstance(tool, share=holder.instance) if holder.instance else None
         self.bare_under: Waiter | None = None
         self.is_async = False
+        self.check_output: Callable[[Any], Any] | None = None
         self.validate: Callable[[Any], dict[str, Any]] = self._prepare
 
     def _prepare(self, arguments: Any) -> dict[str, Any]:
         """Build the validators, on the first call."""
         tool = self.tool
         validate = tool._arguments.validate
-        output = tool._output
-        self.check_output = output and (output.check_remote if self.runner else output.check)
+        if (output := tool._output) is not None:
+            self.check_output = output.check_remote if self.runner else output.check
         self.is_async = tool._signature is not None and tool._signature.is_async
         needs_care = self.runner or self.problem or tool.stateful or tool.timeout or tool.secrets
         if self.instance and not (needs_care or tool.delegates):
