@@ -1,12 +1,13 @@
 """The tool that says what a SQL database holds."""
 
+import re
 from collections.abc import Callable
 from typing import Annotated, Any
 
 from pydantic import Field, SecretStr
 
 from toolcrib import StatelessTool, ToolContext, ToolError
-from toolcrib_databases import catalogues
+from toolcrib_databases import catalogues, faults
 from toolcrib_databases.rows import Table
 from toolcrib_databases.settings import (
     MAX_CHARACTERS,
@@ -99,6 +100,9 @@ class DescribeDatabaseTool(StatelessTool):
                 "not_configured",
             )
         [(engine, url)] = found
+        # MySQL takes a URL with no database, and would then seem to hold no tables.
+        if engine is MYSQL and not re.match(r"\w+://[^/]*/[^?]", url):
+            raise faults.bad_url("mysql://user:password@host:3306/database", "it has no database")
 
         def run(query: str, values: list[Any]) -> Table:
             table: Table = engine.load().run(url, query, values, self._limits, False)

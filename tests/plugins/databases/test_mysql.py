@@ -84,6 +84,10 @@ def test_a_login_with_special_characters_and_few_rights(mysql, mysql_server):
     assert "Access denied" in mysql.call("SELECT 1", url=url.replace("p%40", "x")).text
 
 
+def test_describe_needs_a_database(mysql):
+    assert "has no database" in mysql.describe({"url": mysql.url.removesuffix("shop")}).text
+
+
 def test_verified_tls_does_not_fall_back_to_clear_text(mysql):
     result = mysql.call("SELECT 1", url=f"{mysql.url}?ssl_mode=verify_identity")
     assert "Could not connect" in result.text and "SSL" in result.text

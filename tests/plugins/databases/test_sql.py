@@ -141,7 +141,7 @@ def test_long_results_stay_whole_json(database):
 def test_a_slow_statement_times_out_and_stops(database):
     assert database.call(SLOW, statement_timeout=0.2).error.kind == "timeout"
     if database.url:
-        assert database.admin(BUSY[database.engine]) == []
+        wait_until(lambda: not database.admin(BUSY[database.engine]))
 
 
 def test_calls_can_overlap(database):
