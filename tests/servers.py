@@ -119,15 +119,6 @@ class Server:
     def kill(self):
         self._end(signal.SIGKILL)
 
-    @contextmanager
-    def frozen(self):
-        """The main process keeps its sockets open, and answers nothing."""
-        self.process.send_signal(signal.SIGSTOP)
-        try:
-            yield
-        finally:
-            self.process.send_signal(signal.SIGCONT)
-
     def _initialise(self):
         pass
 

@@ -4,7 +4,7 @@ import pytest
 from PIL import Image
 
 from tests.plugins.messaging.stand_in import IMAGE, OWNER, TOKEN, LinkedIn
-from tests.servers import closed_port
+from tests.servers import closed_port, wait_until
 from toolcrib_messaging import LinkedInPostTool, linkedin_image_text_post_tool
 
 POST = {"title": "A chart", "file_path": "chart.png", "text_content": "Hello"}
@@ -67,7 +67,7 @@ def test_a_post_that_may_exist_is_never_repeated(post, linkedin, fault):
     linkedin.faults = {"post": [fault]}
     result = post({"network_timeout": 1} if fault == "hang" else {}, file_path=None)
     assert result.error.kind == "interrupted" and "may have been published" in result.text
-    assert linkedin.steps == ["post"]
+    assert wait_until(lambda: linkedin.steps) == ["post"]
 
 
 def test_a_post_that_cannot_exist_says_so(post, linkedin):
