@@ -1,5 +1,5 @@
 # bubblewrap, Podman, a Docker client, and two images made from this machine's own files.
-apt_install bubblewrap podman runc busybox-static iptables python3
+apt_install bubblewrap podman runc busybox-static containernetworking-plugins iptables python3
 command -v docker >/dev/null || apt_install docker.io
 
 # Podman's default limits and runtime do not work inside another container.

@@ -130,9 +130,12 @@ async def _build(
     env = child_environment(os.environ, filter(_FOR_UV.fullmatch, os.environ))
     wanted = _CREDENTIALS.sub("***@", ", ".join(lines)) or "no requirements"
 
+    unfinished = bytearray()
+
     def relay(chunk: bytes) -> None:
-        for line in filter(str.strip, chunk.decode(errors="replace").splitlines()):
-            loop.call_soon_threadsafe(report, line.strip())
+        *whole, unfinished[:] = bytes(unfinished + chunk).split(b"\n")
+        for line in filter(bytes.strip, whole):
+            loop.call_soon_threadsafe(report, line.decode(errors="replace").strip())
 
     async def uv(*arguments: str, stdin: str = "") -> None:
         # uv holds the lock too, so that no one builds beside an orphan of a killed host.
@@ -142,9 +145,10 @@ async def _build(
             await child.send(stdin.encode())
             child.end_input()
             if await child.wait():
+                said = _CREDENTIALS.sub("***@", child.stderr.text)
                 raise ToolError(
                     f"The environment for {wanted} could not be built. Correct the tool's "
-                    f"requirements, or the index that uv uses. uv said:\n{child.stderr.text}",
+                    f"requirements, or the index that uv uses. uv said:\n{said}",
                     "interrupted" if child.killed else "not_configured",
                 )
         finally:

@@ -2,6 +2,7 @@
 
 import shutil
 import subprocess
+import sys
 import zipfile
 from functools import cache
 
@@ -9,6 +10,7 @@ import pytest
 
 BUSYBOX = "localhost/toolcrib-test-busybox"
 PYTHON = "localhost/toolcrib-test-python"
+_SAME_VERSION = f"import sys; assert sys.version_info[:2] == {sys.version_info[:2]}"
 
 
 def _succeeds(*command):
@@ -22,6 +24,8 @@ def _lacking(runner):
             return "bubblewrap is missing, or cannot make namespaces"
     elif runner == "container" and not _succeeds("podman", "image", "exists", PYTHON):
         return "podman or the test images are missing: see .ci/setup/isolation.sh"
+    elif runner == "container" and not _succeeds("/usr/bin/python3", "-c", _SAME_VERSION):
+        return "the test image has Debian's Python, and this one is another version"
     return None
 
 

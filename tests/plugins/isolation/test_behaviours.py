@@ -2,7 +2,7 @@ import pytest
 
 from tests.plugins.isolation.parts import settings_for
 from tests.runner_behaviours import RunnerBehaviours
-from toolcrib import Volume, hookimpl
+from toolcrib import FunctionTool, Volume, hookimpl
 
 
 class TestProcess(RunnerBehaviours):
@@ -16,6 +16,16 @@ class TestVenv(RunnerBehaviours):
     @pytest.fixture
     def settings(self):
         return settings_for("venv")
+
+    def test_pandas_from_the_index_gives_plain_numbers(self, toolbox):
+        def summary() -> dict:
+            import pandas as pd
+
+            column = pd.DataFrame({"n": [1, 2]})["n"]
+            return {"sum": column.sum(), "mean": column.mean()}
+
+        value = toolbox(FunctionTool(summary, requirements=["pandas"]))["summary"]()
+        assert [(type(n), n) for n in value.values()] == [(int, 3), (float, 1.5)]
 
 
 @pytest.mark.slow

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.plugins.isolation.parts import settings_for
-from tests.runner_behaviours import Tally, wait_until
+from tests.runner_behaviours import Tally, has_stopped, wait_until
 from toolcrib import Arg, Tool, Toolbox
 
 SHELL = Tool("sh", args=[Arg("line")], content='eval "$ARG_LINE"')
@@ -144,6 +144,19 @@ def test_a_warm_worker_respects_what_was_protected_or_replaced_since(sandbox, ro
     (root / "next").replace(root / "kept")
     assert write(line="echo bad > kept") != 0
     assert (root / "kept").read_text() == "two"
+
+
+def test_a_daemon_ends_with_its_script_or_when_more_is_protected(sandbox, root):
+    daemon = "(setsid flock lock sh -c 'touch started; sleep 600' >/dev/null 2>&1 &)"
+    line = f"rm -f started; {daemon}; until [ -e started ]; do sleep 0.02; done"
+    box = sandbox()
+    box["sh"](line=line)
+    wait_until(lambda: has_stopped(root))
+    box["shell_in_a_worker"](line=line)
+    assert not has_stopped(root)
+    box.protect(root / "kept")
+    box["shell_in_a_worker"](line="true")
+    wait_until(lambda: has_stopped(root))
 
 
 def test_one_sandbox_ending_does_not_unprotect_another(sandbox, root):

@@ -131,6 +131,13 @@ def test_the_refusal_shows_a_way_that_takes_any_text(run, output):
     assert output("python3 -c 'import os; print(os.environ[\"ARG_X\"])'", HOSTILE) == HOSTILE + "\n"
 
 
+def test_numbers_and_booleans_are_literals_of_the_inner_program(output):
+    content = f'python3 -c "v = {X}; print(repr(v))"'
+    assert output(content, False, "bool") == "False\n"
+    assert output(content, -0.5, "float") == "-0.5\n"
+    assert output(content, None, "int") == "None\n"
+
+
 def test_json_is_a_literal_of_the_inner_program(output):
     value = [HOSTILE, True, None, {"k": 1.5}, "😀"]
     content = 'python3 -c "import json; print(json.dumps({{ .x | toJson }}))"'

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Mapping, Sequence
@@ -36,7 +37,7 @@ class IsolatedRunner(ABC):
         self._gate = Gate(max_workers)
         self._environments: dict[tuple[str, ...], tuple[Environment, IO[bytes]]] = {}
         self._outfits: dict[Tool, Hashable] = {}
-        self._housed: set[Tool] = set()
+        self._homes: dict[Tool, Home] = {}
         # By call id: calls that are through the gate, with the worker that waits for each.
         self._admitted: dict[str, Worker | None] = {}
 
@@ -78,7 +79,7 @@ class IsolatedRunner(ABC):
         tool = call.tool
         if tool not in self._outfits:
             await self._outfit(call, progress)
-        if tool in self._housed:
+        if (home := self._homes.get(tool)) and home.worker:
             return
         await self._gate.enter()
         try:
@@ -100,8 +101,7 @@ class IsolatedRunner(ABC):
             parcel = self._packer.pack(call, settings, state)
             if worker is not None and parcel.resident is None:
                 return outcome(call, await worker.exchange(call, parcel, progress))
-            self._housed.add(call.tool)
-            home = self._pool.homes.setdefault(id(settings), Home())
+            home = self._homes[call.tool] = self._pool.homes.setdefault(id(settings), Home())
             spare, worker = worker, None
             return outcome(call, await self._run_at_home(home, spare, call, parcel, progress))
         finally:
@@ -164,7 +164,10 @@ class IsolatedRunner(ABC):
     async def _worker(self, call: Call) -> Worker:
         # A worker that has seen one tool's secrets serves no tool that lacks them.
         kind = (self._outfits[call.tool], declared_variables(call))
-        if worker := self._pool.take_idle((kind, self._walls(call))):
+        if (walls := self._walls(call)) is not None:
+            # What they left running could write a path that is protected now.
+            await asyncio.gather(*(old.retire() for old in self._pool.take_outdated(walls)))
+        if worker := self._pool.take_idle(kind, walls):
             return worker
         loan = self._loan(call.tool)
         python, path = self._python(self._environment(call.tool))

@@ -42,16 +42,23 @@ class Pool:
         child.ended.add_done_callback(lambda _: self._children.discard(child))
         return child
 
-    def take_idle(self, identity: object) -> Worker | None:
+    def take_idle(self, kind: object, walls: object) -> Worker | None:
         """The most recently used worker that fits, and is still alive."""
         with self._lock:
             for worker in self._idle[::-1]:
-                if worker.identity == identity:
+                if worker.identity == (kind, walls):
                     self._idle.remove(worker)
                     if not worker.child.ended.done():
                         return worker
                     worker.child.socket.close()
         return None
+
+    def take_outdated(self, walls: object) -> list[Worker]:
+        """The idle workers that were built for other walls."""
+        with self._lock:
+            outdated = [worker for worker in self._idle if worker.identity[1] != walls]
+            self._idle = [worker for worker in self._idle if worker not in outdated]
+        return outdated
 
     def keep_idle(self, worker: Worker) -> None:
         with self._lock:
