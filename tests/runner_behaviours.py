@@ -13,11 +13,12 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from datetime import date
 from functools import lru_cache, partial
 from pathlib import Path
 
 import pytest
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from toolcrib import (
     Arg,
@@ -302,6 +303,22 @@ class RunnerBehaviours:
         value = toolbox(total)["total"]()
         assert value == {"sum": 6, "half": 0.5, "any": True}
         assert [type(item) for item in value.values()] == [int, float, bool]
+
+    def test_a_declared_type_that_json_cannot_bring_back_is_no_failure(self, toolbox):
+        np = pytest.importorskip("numpy")
+
+        class Dated(BaseModel, strict=True):
+            day: date = Field(serialization_alias="Day")
+
+        def array() -> np.ndarray:
+            return np.arange(2)
+
+        def dated() -> Dated:
+            return Dated(day=date(2020, 1, 2))
+
+        box = toolbox(array, dated)
+        assert box.call("array").data == [0, 1]
+        assert box.call("dated").data == {"Day": "2020-01-02"}
 
     def test_large_and_odd_text_arrives_whole(self, toolbox):
         text = "東京\n\0\"'\\ 😀" * 100_000

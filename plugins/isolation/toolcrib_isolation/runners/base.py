@@ -204,7 +204,7 @@ class IsolatedRunner(ABC):
                 worker = spare or await self._worker(call)
             elif spare is not None:
                 await self._put_away(spare)
-            if worker.child.ended.done() or worker.identity[1] != self._walls(call):
+            if not worker.is_waiting() or worker.identity[1] != self._walls(call):
                 worker.fit = False
                 raise ToolError(
                     f"{call.tool.name} was not run. Its process has ended, or its protected paths "

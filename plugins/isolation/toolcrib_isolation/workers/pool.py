@@ -48,8 +48,9 @@ class Pool:
             for worker in self._idle[::-1]:
                 if worker.identity == (kind, walls):
                     self._idle.remove(worker)
-                    if not worker.child.ended.done():
+                    if worker.is_waiting():
                         return worker
+                    worker.child.kill()
                     worker.child.socket.close()
         return None
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import logging
 import pickle
+import socket
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
@@ -87,6 +88,14 @@ class Worker:
                 _log.debug("%s printed: %s", call.tool.name, call.toolbox.mask(printed.text))
             return message
         raise await self._death(call, parcel)
+
+    def is_waiting(self) -> bool:
+        """Whether its channel is open and silent. That tells of a death before `ended` does."""
+        try:
+            self.child.socket.recv(1, socket.MSG_PEEK)
+        except OSError as error:
+            return isinstance(error, BlockingIOError)
+        return False
 
     async def retire(self) -> None:
         """Let it close its tools and exit."""
