@@ -1,8 +1,13 @@
 import os
+import signal
 
 import pytest
 
 from tests.outside import ABSENT
+
+# A run in the background ignores Ctrl-C, and so would the programs that tests send it to.
+if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session", autouse=True)
