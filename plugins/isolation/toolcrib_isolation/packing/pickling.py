@@ -74,7 +74,11 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
                     return NewType, (value.__name__, value.__supertype__)
                 if isinstance(value, FunctionType):
                     self._note_contexts(value)
-        return super().reducer_override(value)
+        reduced = super().reducer_override(value)
+        if reduced is not NotImplemented and getattr(value, "__pydantic_complete__", False):
+            # A model defined in a function holds that function's other variables.
+            reduced[2][0].pop("__pydantic_parent_namespace__", None)
+        return reduced
 
     def _is_loose(self, name: str | None) -> bool:
         if name and self._owner.installed(name):
