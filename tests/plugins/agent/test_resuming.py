@@ -63,6 +63,7 @@ def test_each_decision_is_spent_once_and_no_call_repeats(server, agent_for):
         agent.resume()
 
 
+@pytest.mark.slow
 def test_an_approval_resumes_in_another_process(openai_server, agent_for):
     openai_server.reply(("note", {"text": "a"}))
     openai_server.reply(text="Done.")

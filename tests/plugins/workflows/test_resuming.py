@@ -60,10 +60,7 @@ def test_a_refusal_ends_the_run(box_of):
     assert (notes(), box.pending) == (["a"], [])
 
 
-REPLAYED = pytest.mark.xfail(reason="the journal replays a step's own not_configured")
-
-
-@pytest.mark.parametrize("how", ["declares", pytest.param("raises", marks=REPLAYED)])
+@pytest.mark.parametrize("how", ["declares", "raises"])
 def test_a_run_goes_on_once_a_step_is_configured(box_of, how):
     def post(context: ToolContext) -> str:
         if "HOOK" not in context.environ:
