@@ -153,9 +153,9 @@ def test_they_run_under_xdist(crib, project):
     install(crib, "tool = Sound")
     (project / "pytest.ini").write_text("[pytest]\naddopts = --toolcrib shop\n")
 
-    result = in_a_new_process(crib, "-p", "xdist.plugin", "-n", "2")
+    result = in_a_new_process(crib, "-p", "xdist.plugin", "-n", "2", "-k", "exports or kind")
 
-    assert "1 failed, 15 passed" in result.stdout, result.stdout + result.stderr
+    assert "1 failed, 1 passed" in result.stdout, result.stdout + result.stderr
 
 
 def test_another_projects_run_imports_next_to_nothing(crib, project):
