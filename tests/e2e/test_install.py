@@ -9,9 +9,11 @@ import pytest
 import yaml
 
 from tests.e2e.newcomer import Terminal, copy_checkout, needs
+from tests.outside import REPOSITORY
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
 
+PLUGINS = {file.parent.name for file in REPOSITORY.glob("plugins/*/pyproject.toml")}
 MAIN_JOB = """
 from toolcrib import Toolbox, ToolFactory
 from toolcrib.testing import scripted_response
@@ -95,7 +97,7 @@ def test_from_nothing_to_an_installed_plugin_and_back(user, checkout, wheels, in
 
     user.pip("install", core)
     assert user.tools() == {"stateless": [], "stateful": []}
-    assert "toolcrib-files" in user.run("toolcrib list")
+    assert re.search("toolcrib-files|plugins/files", user.run("toolcrib list"))
     assert "./plugins/files" in user.run("toolcrib doctor")
     own = "import toolcrib; print(toolcrib.Toolbox([lambda: 42]).call('<lambda>').text)"
     assert user.python(own) == "42\n"
@@ -173,3 +175,25 @@ def test_the_workflow_and_the_readme_of_a_new_plugin_run_as_written(
     # uv would otherwise make an environment of its own, with a toolcrib from the index.
     assert "tides_notes" in user.run("uv run toolcrib list")
     assert user.ours() == {"toolcrib", "tides"}
+
+
+@pytest.mark.parametrize(
+    ("installer", "origin", "extra"),
+    [("pip", "wheel", "tools"), ("uv", "git", "tools"), ("uv", "wheel", "all")],
+)
+def test_an_extra_brings_our_plugins(user, checkout, wheels, installer, origin, extra):
+    user.start(installer)
+
+    if origin == "git":  # uv finds the plugins in the same commit.
+        user.pip("install", f"toolcrib[{extra}] @ git+{checkout.as_uri()}")
+    else:  # A constraint installs nothing, and says where each name comes from.
+        pins = (f"toolcrib-{name} @ {wheels[name].as_uri()}\n" for name in PLUGINS)
+        (user.cwd / "ours.txt").write_text("".join(pins))
+        user.pip("install", "-c", "ours.txt", f"{wheels['toolcrib']}[{extra}]")
+
+    installed = user.ours() - {"toolcrib"}
+    assert {"basics", "files", "shell", "web"} <= installed <= PLUGINS - {"ray"}
+    assert extra != "all" or installed == PLUGINS - {"ray"}
+    # With only what they declare, every tool, hook, runner, store and command loads.
+    assert "0 errors" in user.run("toolcrib check")
+    assert {"search_term", "run_pytest"} <= set(user.tools()["stateless"])
