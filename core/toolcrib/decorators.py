@@ -11,6 +11,7 @@ from toolcrib.discovery.registry import tool_registry
 from toolcrib.factory import KINDS, checked_kind
 from toolcrib.tools.classes import BaseTool
 from toolcrib.tools.definitions import OPTIONS, function_definition, method_tool
+from toolcrib.tools.tool import FunctionTool
 
 F = TypeVar("F", bound=Callable[..., Any])
 C = TypeVar("C", bound=type)
@@ -33,6 +34,7 @@ def function_tool(function: F | None = None, /, **options: Any) -> F | Callable[
                 "@function_tool goes on a function's definition, and takes keywords only. For a "
                 "class, use @register_tool; for another callable, FunctionTool(function, ...)."
             )
+        FunctionTool(function, **options)  # Wrong options must not stay on the function.
         setattr(function, OPTIONS, options)
         if frame.f_locals is not frame.f_globals:
             # Quoted annotations may name classes that exist only in the enclosing function.

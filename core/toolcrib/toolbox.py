@@ -79,6 +79,8 @@ class Toolbox:
         plugins: Iterable[object] = (),
     ) -> None:
         self._mode, self._rules = checked_mode(mode), checked_rules(rules)
+        if not (approve is None or callable(approve)):
+            raise ValueError("approve is a function of a call. To run all, use mode='auto'.")
         self._approve = approve
         self._settings = Settings(settings)
         opened = checked_store(store, session)
@@ -97,7 +99,7 @@ class Toolbox:
             self._guard(settings, store, opened)
             chooser = self._extend(as_list(tools), list(plugins), configured=0)
             if self._settings.sections:
-                self._settings.check_all_taken(chooser.known_names())
+                self._settings.check_all_taken(chooser.known_names(), self._installed.disabled)
             check_rules(self._rules, self._slots, chooser)
         except BaseException:
             self.close()
@@ -381,7 +383,9 @@ class Toolbox:
     def _extend(self, tools: list[Any], plugins: list[object], configured: int) -> Chooser:
         """Add plugins and tools. The first `configured` plugins have had their settings."""
         before = self._hooks
-        self._hooks = before.extended(plugins).configured(self, self._settings, configured)
+        extended = before.extended(plugins)
+        extended.require_hooks_of(plugins)
+        self._hooks = extended.configured(self, self._settings, configured)
         if len(self._hooks.modify) > len(before.modify):
             finish = self._assembler.slot
             self._slots = {

@@ -1,6 +1,8 @@
 import asyncio
+from uuid import uuid4
 
 import pytest
+from pydantic import BaseModel, Field
 
 from tests.core.helpers import answers, reply
 from toolcrib import ApprovalRequired, Deny, Image, Tool, ToolContext, ToolError
@@ -240,3 +242,35 @@ def test_a_delegating_call_resumes_once_a_missing_secret_is_set(crib, paid):
     assert box.call("both", key="k").error.kind == "not_configured"
     environ["HOOK"] = "set now"
     assert (box.call("both", key="k").ok, paid) == (True, [1, 2])
+
+
+class Order(BaseModel):
+    item: str
+    reference: str = Field(default_factory=lambda: uuid4().hex)
+
+
+def order_many(orders: list[Order]) -> str:
+    return orders[0].reference
+
+
+@pytest.mark.parametrize(
+    ("tool", "arguments"),
+    [
+        (
+            Tool("order", function=lambda item, reference: reference, function_input=Order),
+            '{"item": "a"}',
+        ),
+        (Tool("order", function=order_many), '{"orders": [{"item": "a"}]}'),
+    ],
+)
+def test_a_generated_default_does_not_make_a_repeat_another_call(crib, tool, arguments):
+    box = crib.toolbox([tool], mode="ask")
+    box.resolve(box.call("order", arguments, key="k").call_id, True)
+    other = box.call("order", arguments.replace('"a"', '"b"'))
+    first, again = (box.call("order", arguments, key="k") for _ in range(2))
+    assert (other.error.kind, first.ok, again.value) == ("approval_required", True, first.value)
+
+
+def test_a_key_with_a_store_but_no_session_is_warned_of(crib, tmp_path, caplog):
+    crib.toolbox([Tool("note", function=lambda: 1)], store=tmp_path / "s.db").call("note", key="k")
+    assert "without a session" in caplog.text

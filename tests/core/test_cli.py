@@ -109,6 +109,7 @@ def test_a_failed_call_exits_1(crib):
         (["schema", "add", "--format", "claude"], "'anthropic'"),
         (["respond", "add"], "not a response in JSON"),
         (["sessions", "show", "absent"], "sessions list"),
+        (["sessions", "list", "--store", "absent/typo.db"], "no store at"),
         (["sessions", "prune", "--older-than", "week"], "30d"),
     ],
 )
@@ -200,3 +201,10 @@ def test_sessions_are_deleted_and_pruned(crib):
         store.put("a plugin's own", {"key": 1})
         crib.run("sessions", "prune", "--older-than", "0s")
         assert (names(), store.sessions()) == ([], ["a plugin's own"])
+
+
+def test_doctor_reports_a_damaged_store(crib):
+    crib.home.mkdir()
+    (crib.home / "sessions.db").write_text("my notes\n" * 100)
+    result = crib.run("doctor")
+    assert (result.exit_code, "damaged" in result.stdout) == (1, True)

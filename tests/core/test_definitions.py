@@ -219,3 +219,22 @@ def test_methods_of_one_class_share_an_instance(crib, tools):
 def test_something_that_is_no_tool_is_refused(crib):
     with pytest.raises(ValueError, match="int is not a tool"):
         crib.toolbox([3])
+
+
+def test_an_optional_arg_that_is_left_out_takes_the_functions_default_or_none(crib):
+    tool = Tool("pair", function=lambda a, b=2: [a, b], args=[Arg("a"), Arg("b")])
+    assert crib.toolbox([tool])["pair"]() == [None, 2]
+
+
+def test_a_whole_definition_is_not_taken_for_its_schema():
+    with pytest.raises(ValueError, match="just the JSON Schema"):
+        Tool("pasted", parameters={"name": "pasted", "parameters": {"type": "object"}})
+
+
+def test_a_failed_decoration_leaves_the_function_as_it_was(crib):
+    def one() -> int:
+        return 1
+
+    with pytest.raises(ValueError, match="timeout"):
+        function_tool(timeout=-1)(one)
+    assert crib.toolbox([one])["one"]() == 1

@@ -47,6 +47,8 @@ def test_an_approver_cannot_overrule_a_denial(crib):
         ({"mode": "ASK"}, "not a mode"),
         ({"rules": {"denny": ["destroy"]}}, "Did you mean 'deny'"),
         ({"rules": {"deny": "destroy"}}, "list of selectors"),
+        ({"approve": True}, "function of a call"),
+        ({"plugins": ["telemetry"]}, "has no hooks"),
         ({"rules": ["destroy"]}, "mapping"),
         ({"rules": {"deny": ["destory"]}}, "Did you mean 'destroy'"),
         ({"rules": {"ask": ["shel:*"]}}, "matches no tool"),

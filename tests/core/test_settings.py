@@ -117,3 +117,9 @@ def test_a_wrong_config_says_why(tmp_path, content, message):
         (tmp_path / "a.toml").write_bytes(content)
     with pytest.raises(ValueError, match=message):
         Toolbox.from_config(tmp_path / "a.toml", environ={})
+
+
+def test_settings_for_a_disabled_plugin_are_warned_of(crib, monkeypatch, caplog):
+    monkeypatch.setenv("TOOLCRIB_DISABLE", "audit")
+    crib.toolbox([], settings={"audit": {"log": "calls.jsonl"}})
+    assert "'audit' do nothing" in caplog.text

@@ -97,15 +97,15 @@ def test_an_open_pipe_is_never_waited_on_for_approval(start):
         assert "no terminal" in process.stderr.read()
 
 
-@pytest.mark.parametrize("fifos", ["a", "ab"])
-def test_ctrl_c_leaves_nothing_running(start, tmp_path, fifos):
+@pytest.mark.parametrize(("fifos", "name"), [("a", "SIGINT"), ("ab", "SIGINT"), ("a", "SIGTERM")])
+def test_ctrl_c_leaves_nothing_running(start, tmp_path, fifos, name):
     for fifo in fifos:
         os.mkfifo(tmp_path / fifo)
     with start("respond", "hang", stdin=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         json.dump(reply(*(("hang", {"fifo": fifo}) for fifo in fifos)), process.stdin)
         process.stdin.close()
         children = [int((tmp_path / fifo).read_text()) for fifo in fifos]
-        process.send_signal(signal.SIGINT)
+        process.send_signal(signal.Signals[name])
         assert (process.wait(PATIENCE), process.stderr.read().strip()) == (1, "Aborted!")
     for child in children:
         with pytest.raises(ProcessLookupError):

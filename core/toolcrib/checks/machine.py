@@ -4,14 +4,17 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import closing
 from typing import Any, Literal
 
 from toolcrib.checks import plugins
 from toolcrib.checks.survey import Survey
+from toolcrib.contracts.errors import ToolError
 from toolcrib.contracts.problem import Problem
 from toolcrib.discovery.catalogue import COMMANDS, CORE, RUNNERS, STORES, Catalogue
 from toolcrib.discovery.registry import tool_registry
 from toolcrib.discovery.selectors import clash
+from toolcrib.sessions.stores import default_path, open_store
 from toolcrib.support.environment import secret_value
 from toolcrib.validation.settings import constructor_of
 
@@ -40,6 +43,7 @@ def inventory(installed: Catalogue) -> list[dict[str, Any]]:
 def installation_problems(installed: Catalogue) -> Iterator[Finding]:
     for source in sorted(installed.disabled):
         yield source, Problem("disabled", "TOOLCRIB_DISABLE names it.", severity="info")
+    yield from _store_problems()
     for source in sorted(installed.distributions):
         for rule in (plugins.extensions_load, plugins.entry_points_are_current):
             yield from ((source, problem) for problem in rule(installed, source))
@@ -55,6 +59,16 @@ def installation_problems(installed: Catalogue) -> Iterator[Finding]:
                 message = f"More than one plugin has {name!r} in {group}, so none can be used."
                 fix = "Uninstall one, or name it in TOOLCRIB_DISABLE."
                 yield ", ".join(owners), Problem("name-clash", message, fix)
+
+
+def _store_problems() -> Iterator[Finding]:
+    if default_path().exists():
+        store: Any = open_store()
+        with closing(store):
+            try:
+                store.sessions()
+            except ToolError as error:
+                yield CORE, Problem("store-unusable", error.message)
 
 
 def tool_problems(survey: Survey, needed: bool) -> Iterator[Finding]:

@@ -3,6 +3,10 @@
 from __future__ import annotations
 
 import logging
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import click
@@ -47,7 +51,8 @@ class _Commands(click.Group):
         handler = _Warnings(logging.WARNING)
         logging.getLogger("toolcrib").addHandler(handler)
         try:
-            return super().invoke(ctx)
+            with _hang_up_as_ctrl_c():
+                return super().invoke(ctx)
         except click.exceptions.NoArgsIsHelpError:
             raise
         except click.UsageError as error:
@@ -59,6 +64,21 @@ class _Commands(click.Group):
             raise click.ClickException(_one_line(error.message)) from None
         finally:
             logging.getLogger("toolcrib").removeHandler(handler)
+
+
+@contextmanager
+def _hang_up_as_ctrl_c() -> Iterator[None]:
+    """Tools' processes have sessions of their own, so they would outlive a sudden end."""
+    numbers = [n for name in ("SIGTERM", "SIGHUP") if (n := getattr(signal, name, None))]
+    is_main = threading.current_thread() is threading.main_thread()
+    taken = [n for n in numbers if is_main and signal.getsignal(n) == signal.SIG_DFL]
+    for number in taken:
+        signal.signal(number, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        for number in taken:
+            signal.signal(number, signal.SIG_DFL)
 
 
 def _one_line(text: str) -> str:

@@ -35,6 +35,13 @@ def _with_store(function: Callable[..., None]) -> Callable[..., None]:
     def opened(url: str | None, config: str | None, **arguments: Any) -> None:
         store = open_store(url or (toolbox_arguments(config, {}).get("store") if config else None))
         try:
+            # Opening it would create it, and a typo would then read as an empty store.
+            if (
+                url
+                and (files := getattr(store, "paths", ()))
+                and not any(map(os.path.exists, files))
+            ):
+                raise ValueError(f"There is no store at {url}. Check the path.")
             function(store, **arguments)
         finally:
             getattr(store, "close", lambda: None)()

@@ -89,6 +89,15 @@ class Hooks:
         named = [(getattr(p, "__name__", type(p).__name__), p) for p in plugins]
         return Hooks([*self.plugins, *named], self.broken)
 
+    def require_hooks_of(self, plugins: Sequence[object]) -> None:
+        """Refuse a plugin that would do nothing: it may have been meant as a policy."""
+        for plugin in plugins:
+            if not self._manager.get_hookcallers(plugin):
+                raise ValueError(
+                    f"The plugin {plugin!r:.60} has no hooks. Give an object or a module with "
+                    "functions such as toolcrib_validate_call."
+                )
+
     def with_built_in(self, plugin: object) -> Hooks:
         """`extended`, remembered: most toolboxes have just the installed hooks."""
         if plugin not in self._with_built_in:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 from toolcrib.contracts.call import Call, Deny
 from toolcrib.contracts.extensions import Progress
@@ -22,12 +23,14 @@ class Job:
     """A call, and what the path needs to know besides.
 
     Attributes:
+        given: The arguments before validation.
         key: The caller's key, led by its scope.
         scope: The response or delegating call that it is a part of.
         refused: Whether a recorded decision said no.
     """
 
     call: Call
+    given: Any
     slot: Slot
     shared: Shared
     hooks: Hooks
@@ -45,7 +48,13 @@ class Job:
         """Stands for the tool and the validated arguments."""
         from toolcrib.sessions.fingerprints import digest
 
-        return digest(self.call.tool.source, self.call.tool.name, self.call.arguments)
+        tool, arguments = self.call.tool, self.call.arguments
+        if tool._arguments.makes_up_defaults:  # A repeat would never match its validated form.
+            from toolcrib.validation.parsing import as_text, parse
+
+            is_python = isinstance(self.given, Mapping)
+            arguments = self.given if is_python else parse(as_text(self.given))
+        return digest(tool.source, tool.name, arguments)
 
     @cached_property
     def own_scope(self) -> str | None:

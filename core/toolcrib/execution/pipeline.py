@@ -97,7 +97,7 @@ class Pipeline:
                     raise failed from failed.__cause__
                 result = success(slot, value, self._masker)
             else:
-                job = self._job(waiter, slot, values, key, approve, progress, scope)
+                job = self._job(waiter, slot, arguments, values, key, approve, progress, scope)
                 result = await supervise(job)
         except ToolError as error:
             result = failure(error, self._masker)
@@ -131,7 +131,8 @@ class Pipeline:
         """The job for a call, if policy would ask about it. Nothing runs or is recorded."""
         with suppress(Exception):  # Whatever is wrong with it is reported when it is made.
             slot = self.by_name[name]
-            job = self._job(waiter, slot, slot.validate(arguments), key, None, None, scope)
+            values = slot.validate(arguments)
+            job = self._job(waiter, slot, arguments, values, key, None, None, scope)
             job.call.cwd = await self.shared.io(waiter, self.shared.current_directory)
             if isinstance(verdict := judge(job), Ask):
                 check_configured(job)
@@ -170,6 +171,7 @@ class Pipeline:
         self,
         waiter: Waiter,
         slot: Slot,
+        given: Any,
         values: dict[str, Any],
         key: str | None,
         approve: Approver | None,
@@ -184,10 +186,22 @@ class Pipeline:
             scope = scope or parent.own_scope
         call = self.new_call(slot.tool, values, progress)
         call.parent = parent.call if parent else None
+        if key is not None and scope is None and self.shared.records.store_is_idle:
+            _log.warning("A store saves nothing without a session, so this key is only in memory.")
         key = None if key is None else f"{scope or 'key'}/{key}"
         approve = approve or self._approve
         return Job(
-            call, slot, self.shared, self.hooks, waiter, parent, key, scope, approve, progress
+            call,
+            given,
+            slot,
+            self.shared,
+            self.hooks,
+            waiter,
+            parent,
+            key,
+            scope,
+            approve,
+            progress,
         )
 
     def _report(self, progress: Progress, done: float, total: float | None, message: str) -> None:

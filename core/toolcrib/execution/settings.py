@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -59,7 +60,7 @@ class Settings(Mapping[str, Any]):
             if name in self.sections:
                 self._on_offer.setdefault(name, set()).update(keys)
 
-    def check_all_taken(self, installed: Collection[str]) -> None:
+    def check_all_taken(self, installed: Collection[str], disabled: Collection[str]) -> None:
         """Refuse a key that nothing takes, and a section that names nothing.
 
         A section for something that is installed but not selected is left alone, so that one
@@ -69,6 +70,9 @@ class Settings(Mapping[str, Any]):
             if name in self._read:
                 continue
             if name not in self._on_offer and name != "*":
+                if name in disabled:
+                    warning = "The settings for %r do nothing: TOOLCRIB_DISABLE names it."
+                    logging.getLogger("toolcrib").warning(warning, name)
                 if name in installed or "use" in section:
                     continue
                 hint = did_you_mean(name, {*installed, *self._on_offer})

@@ -26,6 +26,7 @@ class Records:
     def __init__(self, store: Store | None, session: str | None) -> None:
         self.id = session
         self.saved = session is not None
+        self.store_is_idle = store is not None and not self.saved
         self.editing = threading.RLock()
         self._store = store if self.saved else None
         self._name = session or ""

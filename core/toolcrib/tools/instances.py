@@ -47,7 +47,11 @@ class ToolInstance:
         function = self._function()
         signature = self.tool._signature
         assert signature is not None
-        keywords = {**self._spread(arguments), **(self.tool._given["default_params"] or {})}
+        keywords = {
+            **self._unset(),
+            **self._spread(arguments),
+            **(self.tool._given["default_params"] or {}),
+        }
         if not signature.hidden.isdisjoint(arguments):
             taken = ", ".join(sorted(signature.hidden.intersection(arguments)))
             raise ToolError(f"{self.tool.name} does not take {taken}.", "invalid_arguments")
@@ -115,9 +119,24 @@ class ToolInstance:
         signature = self.tool._signature
         if signature is None or signature.is_generator or self.tool.function_input:
             return None
-        if signature.context_names or signature.positional_only or signature.hidden:
+        if (
+            signature.context_names
+            or signature.positional_only
+            or signature.hidden
+            or self._unset()
+        ):
             return None
         return self._function()
+
+    def _unset(self) -> dict[str, None]:
+        """None, for each optional `Arg` whose parameter has no default of its own."""
+        declared, signature = self.tool._given["args"], self.tool._signature
+        if not declared or signature is None:
+            return {}
+        optional = {arg.name for arg in declared if not arg.required}
+        return {
+            p.name: None for p in signature.parameters if p.default is EMPTY and p.name in optional
+        }
 
     def _spread(self, arguments: Mapping[str, Any]) -> Mapping[str, Any]:
         model, signature = self.tool.function_input, self.tool._signature

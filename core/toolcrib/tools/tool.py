@@ -365,6 +365,8 @@ def _check(given: dict[str, Any]) -> None:
         fault = "give only one of args, parameters and function_input"
     elif not isinstance(given["parameters"], Mapping | None):
         fault = "parameters must be a JSON Schema, as a dict"
+    elif any(key in (given["parameters"] or ()) for key in ("parameters", "input_schema")):
+        fault = "parameters is just the JSON Schema, and not a provider's whole definition"
     elif given["risk"] not in (None, 0, 1, 2):
         fault = f"risk must be 0, 1 or 2, not {given['risk']!r}"
     elif timeout is not None and not (isinstance(timeout, int | float) and 0 < timeout < 1e9):

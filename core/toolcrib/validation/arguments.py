@@ -39,6 +39,11 @@ class Arguments(ABC):
     """One tool's parameters: their schema, and the check of values against them."""
 
     @property
+    def makes_up_defaults(self) -> bool:
+        """Whether the same arguments can validate to other values, as with a fresh id."""
+        return False
+
+    @property
     @abstractmethod
     def schema(self) -> Schema:
         """The JSON Schema that the model is shown."""

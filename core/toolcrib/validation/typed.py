@@ -80,6 +80,19 @@ class _PydanticArguments(Arguments):
         raise faults
 
     @cached_property
+    def makes_up_defaults(self) -> bool:
+        waiting: list[Any] = [self._adapter.core_schema]
+        seen = set()
+        for node in waiting:
+            if isinstance(node, dict | list | tuple) and id(node) not in seen:
+                seen.add(id(node))
+                if isinstance(node, dict) and node.get("type") == "default":
+                    if node.get("default_factory", list) not in (list, dict, set, tuple, str):
+                        return True
+                waiting += node.values() if isinstance(node, dict) else node
+        return False
+
+    @cached_property
     def _names(self) -> set[str]:
         return set(all_properties(self.schema))
 

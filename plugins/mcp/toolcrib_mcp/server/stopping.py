@@ -42,9 +42,10 @@ def until_stopped() -> Iterator[Stop]:
     if threading.current_thread() is threading.main_thread():
         # A shell starts background jobs with SIGINT ignored.
         earlier[signal.SIGINT] = signal.signal(signal.SIGINT, stop.handle)
+        unclaimed = (signal.SIG_DFL, signal.default_int_handler)
         for name in ("SIGTERM", "SIGHUP"):
             number = getattr(signal, name, None)
-            if number is not None and signal.getsignal(number) == signal.SIG_DFL:
+            if number is not None and signal.getsignal(number) in unclaimed:
                 earlier[number] = signal.signal(number, stop.handle)
     try:
         with suppress(KeyboardInterrupt):
