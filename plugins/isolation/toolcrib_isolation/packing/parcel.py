@@ -26,9 +26,11 @@ _path = lru_cache(maxsize=256)(Path)
 
 
 class Parcel(NamedTuple):
-    """One call. It can be pickled; only `resident` and `run` are for other runners.
+    """One call. It can be pickled; only what is described here is for other runners.
 
     Attributes:
+        object_key: Parcels with the same key share the object that `run(keep=True)` keeps.
+        context: None if the tool cannot report progress.
         resident: None if any worker will do. Otherwise the tool's object holds state that
             cannot travel, and calls with this same key must go to one worker, one at a time.
     """
@@ -66,6 +68,10 @@ class Parcel(NamedTuple):
         except (Exception, SystemExit, BaseExceptionGroup) as error:
             reply = _failure(self.name, error)
         return _encode(reply).encode() + b"\n"
+
+    def release(self) -> None:
+        """Close and forget the object that `run(keep=True)` kept in this process."""
+        release(self.object_key)
 
     def _perform(self, progress: Progress | None) -> dict[str, Any]:
         with suppress(OSError):  # A sandbox or a container may not have it.
