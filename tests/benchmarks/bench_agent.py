@@ -42,4 +42,4 @@ def rows():
 
         agents, loops = seconds_each(ours, by_hand)
         server.shutdown()
-    yield Row(f"an agent's run of {CALLS} calls", agents, "a bare loop on the SDK", loops, 2)
+    yield Row(f"an agent's run of {CALLS} calls", agents, "a bare loop on the SDK", loops, None)

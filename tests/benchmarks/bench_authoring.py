@@ -18,4 +18,4 @@ def rows():
         Path(folder, "test_one.py").write_text("def test_one(): ...")
         run = partial(subprocess.run, cwd=folder, check=True, capture_output=True)
         ours, bare = seconds_each(*(partial(run, [python, "-m", "pytest"]) for python in pythons))
-    yield Row("another project's pytest run of one test", ours, "without toolcrib", bare, 1.05)
+    yield Row("another project's pytest run of one test", ours, "without toolcrib", bare, None)

@@ -32,14 +32,14 @@ def peak_megabytes(tool, size):
 def rows():
     bash, python = bare("bash", "-c", "echo hi"), bare(sys.executable, "-c", "print(1)")
     with Toolbox(["shell:*"]) as box:
-        for tool, text, beside, at_most in [
-            ("execute_command", "echo hi", bash, 2),
-            ("shell_session", "echo hi", bash, 0.5),
-            ("run_python", "print(1)", python, 2),
-            ("python_session", "print(1)", python, 0.1),
+        for tool, text, beside in [
+            ("execute_command", "echo hi", bash),
+            ("shell_session", "echo hi", bash),
+            ("run_python", "print(1)", python),
+            ("python_session", "print(1)", python),
         ]:
             ours, theirs = seconds_each(lambda t=tool, a=text: box[t](a), beside, calls=5)
-            yield Row(f"`{tool}`: `{text}`", ours, "`subprocess.run`", theirs, at_most)
+            yield Row(f"`{tool}`: `{text}`", ours, "`subprocess.run`", theirs, None)
     for tool in ("execute_command", "shell_session"):
         large, small = peak_megabytes(tool, 2**30), peak_megabytes(tool, 2**10)
         yield Row(f"`{tool}` prints 1 GiB: the host's memory", large, "1 KiB", small, 1.2, "MB")

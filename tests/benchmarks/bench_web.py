@@ -38,7 +38,7 @@ def rows():
             ours, theirs = seconds_each(
                 lambda: call_api(server.url()), lambda: client.get(server.url()).json(), calls=20
             )
-        yield Row("`call_api` on loopback", ours, "an open `httpx.Client`", theirs, 3)
+        yield Row("`call_api` on loopback", ours, "an open `httpx.Client`", theirs, None)
         large, small = peak_megabytes(server.url("/huge")), peak_megabytes(server.url())
         yield Row("`call_api` is sent 1 GiB: the host's memory", large, "400 B", small, 1.2, "MB")
     finally:

@@ -61,7 +61,7 @@ def describes_arguments(subject: ToolSubject) -> Iterator[Problem]:
 
 
 def declares_risk(subject: ToolSubject) -> Iterator[Problem]:
-    if subject.tool.declared_risk is None:
+    if subject.tool._given["risk"] is None:
         _needs_instance(subject, "risk")
         yield Problem(
             "no-risk",

@@ -83,9 +83,6 @@ class Tool:
         owner: The class that `function` is a method of, which each toolbox instantiates; or
             the instance that it is bound to.
         stateful: Whether the owner keeps state between calls.
-
-    Attributes:
-        declared_risk: The `risk` that was given, or None.
     """
 
     name: str
@@ -93,7 +90,6 @@ class Tool:
     function_input: builtins.type[BaseModel] | None
     function_output: builtins.type[BaseModel] | None
     risk: int
-    declared_risk: int | None
     read_only: bool
     timeout: float | None
     env: tuple[str, ...]
@@ -158,7 +154,7 @@ class Tool:
             given[field] = tuple(given[field])
         if args is not None:
             given["args"] = tuple(args)
-        fields = {**given, "_given": given, "declared_risk": risk}
+        fields = {**given, "_given": given}
         for computed in ("description", "args", "parameters", "output_schema", "default_params"):
             del fields[computed]
         if risk is None:
