@@ -133,15 +133,20 @@ class ShellSessionTool(_Session):
         super().__init__(Launcher(env, secrets, max_output, max_timeout))
 
     async def __call__(
-        self, context: ToolContext, command: str, timeout: Seconds = 30.0, restart: bool = False
+        self,
+        context: ToolContext,
+        command: str | None = None,
+        timeout: Seconds = 30.0,
+        restart: bool = False,
     ) -> dict[str, Any]:
         """Run the command.
 
         Args:
-            command: The shell text. It may have several lines.
+            command: The shell text. It may have several lines. Needed unless restarting.
             timeout: Seconds to wait before ending the shell.
             restart: Start from a new shell.
         """
+        command = _given(command, "command", restart)
         # Under `eval`, an open quote is an error, and does not swallow the line that follows.
         # The blank line resets bash's parser after such an error.
         request = (
@@ -181,18 +186,29 @@ class PythonSessionTool(_Session):
         self._python = python
 
     async def __call__(
-        self, context: ToolContext, code: str, timeout: Seconds = 30.0, restart: bool = False
+        self,
+        context: ToolContext,
+        code: str | None = None,
+        timeout: Seconds = 30.0,
+        restart: bool = False,
     ) -> dict[str, Any]:
         """Run the code.
 
         Args:
-            code: The source.
+            code: The source. Needed unless restarting.
             timeout: Seconds to wait before interrupting it.
             restart: Start from a new interpreter.
         """
+        code = _given(code, "code", restart)
         encoded(code, "code")
         request = json.dumps(code.removeprefix("\ufeff")).encode() + b"\n"
         return await self._run(context, request, timeout, restart)
 
     def _command(self, env: Mapping[str, str], status_fd: int) -> Sequence[str]:
         return [*python_command(self._python, "run_session.py"), str(status_fd)]
+
+
+def _given(text: str | None, name: str, restart: bool) -> str:
+    if text is None and not restart:
+        raise ToolError(f"Send `{name}`, or restart=true, or both.", "invalid_arguments")
+    return text or ""

@@ -121,6 +121,20 @@ def test_restart_and_reset_forget(shell):
     assert shell("echo $x")["stdout"] == "\n"
 
 
+@pytest.mark.parametrize(
+    ("tool", "argument", "probe"),
+    [("shell_session", "command", "test $x"), ("python_session", "code", "x")],
+)
+def test_a_restart_needs_nothing_to_run(box, tool, argument, probe):
+    box[tool]("x=1")
+    error = box.call(tool, {}).error
+    assert error.kind == "invalid_arguments" and argument in error.message
+    assert box[tool](probe)["success"]
+    restarted = box[tool](restart=True)
+    assert restarted["success"] and restarted["new_session"]
+    assert not box[tool](probe)["success"]
+
+
 def test_each_toolbox_has_its_own_process_and_a_saved_session_starts_anew(open_box):
     with open_box(session="live-processes") as first:
         first["shell_session"]("x=1")
