@@ -59,5 +59,16 @@ def wrong_count(placeholders: int, given: int, spelling: str) -> ToolError:
     )
 
 
+def not_one_value(place: int, value: object, spelling: str, for_lists: str = "") -> ToolError:
+    is_list = isinstance(value, list)
+    return ToolError(
+        f"Nothing was run: params[{place}] is {'a list' if is_list else 'an object'}, and its "
+        f"placeholder takes one value. Write one placeholder for each value, as in "
+        f"IN ({spelling}, {spelling}) with params [1, 2]{for_lists * is_list}. If it is meant "
+        "as JSON, send it as text.",
+        "invalid_arguments",
+    )
+
+
 def _unsure(may_have_written: bool) -> str:
     return " The change may have taken effect: check before repeating it." * may_have_written

@@ -62,7 +62,8 @@ class SQLiteTool(StatelessTool):
 
         values = _checked(query, params)
         context = context or ToolContext()
-        return sqlite.run(database_path, query, values, self._limits, not self.read_only, context)
+        table = sqlite.run(database_path, query, values, self._limits, not self.read_only, context)
+        return table if self.read_only else _committed(table)
 
 
 class _ServerQuery(ServerTool):
@@ -77,7 +78,7 @@ class _ServerQuery(ServerTool):
         """
         values, url = _checked(query, params), self._address(context)
         table: Table = self.engine.load().run(url, query, values, self._limits, not self.read_only)
-        return table
+        return table if self.read_only else _committed(table)
 
 
 class PostgreSQLTool(_ServerQuery):
@@ -108,6 +109,21 @@ def _description(database: str, writable: bool) -> str:
         f"Run one {action} on {database}. Gives `columns` and `rows`; `truncated` says that there "
         "was more. Each call has a new connection, so no temporary table or setting carries over."
     )
+
+
+def _committed(table: Table) -> Table:
+    """Keep a truncated result's note from advising that a write be run again."""
+    if table["truncated"] and "rows_affected" in table:
+        table["note"] = (
+            "The whole change is committed, so do not repeat it. This is only a part of what it "
+            "returned. To see more, query the table."
+        )
+    elif table["truncated"]:  # A function or a WITH clause can write, and no count shows it.
+        table["note"] = (
+            "If this statement changes data, the whole change is committed, so do not repeat it. "
+            f"If it only reads: {table['note']}"
+        )
+    return table
 
 
 def _checked(query: str, params: list[Any] | None) -> list[Any]:

@@ -7,6 +7,7 @@ from types import ModuleType
 from pydantic import SecretStr
 
 from toolcrib import StatelessTool, ToolContext, ToolError
+from toolcrib_databases import drivers
 
 MAX_ROWS = 1_000
 # Under the toolbox's own cap, which would cut the JSON in the middle.
@@ -41,11 +42,10 @@ class Limits:
 
 @dataclass(frozen=True)
 class Engine:
-    """A kind of server. Its name is also that of its module here, and of its driver's extra."""
+    """A kind of server. Its name is also that of its module here."""
 
     name: str
     schemes: tuple[str, ...]
-    driver: str
 
     @property
     def variable(self) -> str:
@@ -55,24 +55,22 @@ class Engine:
         return url.partition("://")[0] in self.schemes
 
     def load(self) -> ModuleType:
-        try:
-            import_module(self.driver)
-        except ImportError as error:
-            raise ToolError(
-                f"The {self.name} driver is missing ({error}). Install toolcrib-databases with "
-                f"its extra: toolcrib-databases[{self.name}].",
-                "not_configured",
-            ) from None
+        if problem := drivers.problem(self.name):
+            raise ToolError(f"{problem.message} {problem.fix}", "not_configured")
         return import_module(f"toolcrib_databases.engines.{self.name}")
 
 
-POSTGRESQL = Engine("postgresql", ("postgresql", "postgres"), "psycopg")
-MYSQL = Engine("mysql", ("mysql", "mariadb"), "pymysql")
-REDIS = Engine("redis", ("redis", "rediss", "unix"), "redis")
+POSTGRESQL = Engine("postgresql", ("postgresql", "postgres"))
+MYSQL = Engine("mysql", ("mysql", "mariadb"))
+REDIS = Engine("redis", ("redis", "rediss", "unix"))
 
 
 def as_secret(url: SecretStr | str | None) -> SecretStr | None:
-    return SecretStr(url) if isinstance(url, str) else url
+    """The setting. An empty one must not fall back to a variable, and so to another database."""
+    secret = SecretStr(url) if isinstance(url, str) else url
+    if secret is not None and not secret.get_secret_value().strip():
+        raise ValueError("url is empty. Give the database's URL, or leave the setting out.")
+    return secret
 
 
 def grant(tool: StatelessTool, writable: bool) -> None:

@@ -52,6 +52,6 @@ def parameter(value: Any) -> Any:
     return value
 
 
-def scalar(value: Any) -> Any:
-    """A parameter for a database that has no arrays: lists and objects are JSON text."""
-    return json.dumps(value, ensure_ascii=False) if isinstance(value, list | dict) else value
+def compound(values: list[Any]) -> list[int]:
+    """The places of the lists and objects. Bound as text, one makes `NOT IN (?)` match all rows."""
+    return [place for place, value in enumerate(values) if isinstance(value, list | dict)]

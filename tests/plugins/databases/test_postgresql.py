@@ -47,6 +47,17 @@ def test_parameters_take_the_type_that_the_query_needs(postgresql):
     assert postgresql.rows("SELECT length(%s)", ["x" * 6_000_000]) == [[6_000_000]]
 
 
+def test_a_list_fits_arrays_and_json_of_the_users_own_types(postgresql):
+    postgresql.admin(
+        "CREATE TYPE mood AS ENUM ('calm', 'wild')",
+        "CREATE DOMAIN document AS jsonb",
+        "CREATE DOMAIN label AS text",
+    )
+    query = "SELECT 'calm'::mood = ANY(%s), jsonb_typeof(%s::document), 3 <> ALL(%s)"
+    assert postgresql.rows(query, [["calm"], [], [1, 2]]) == [[True, "array", True]]
+    assert postgresql.call("SELECT %s::label", [["a"]]).error.kind == "invalid_arguments"
+
+
 def test_its_own_kinds_of_quoting_hold_no_placeholder(postgresql):
     query = r"""SELECT $$%s'$$, $a$ $$ %s $a$, E'\'%s', '\' AS "%s", /* /* */ %s */ %s, 7 %% 4"""
     assert postgresql.rows(query, ["x"]) == [["%s'", " $$ %s ", "'%s", "\\", "x", 3]]

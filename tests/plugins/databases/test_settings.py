@@ -1,7 +1,9 @@
+import json
 import subprocess
 import sys
 
 import pytest
+from pydantic import SecretStr
 
 from toolcrib_databases import MySQLTool, PostgreSQLTool, RedisTool, SQLiteTool
 
@@ -63,4 +65,24 @@ box = Toolbox(["databases:*"], environ={"MYSQL_URL": "mysql://127.0.0.1/shop"})
 print(len(box.schemas("openai")), box.call("mysql_query", {"query": "SELECT 1"}).text)
 """
     said = subprocess.check_output([sys.executable, "-c", script], text=True)
-    assert said.startswith("5 Error (not_configured)") and "toolcrib-databases[mysql]" in said
+    assert said.startswith("5 Error (not_configured)") and "pip install 'pymysql[rsa]'" in said
+
+
+def test_doctor_names_a_missing_driver(tmp_path):
+    config = tmp_path / "agent.toml"
+    config.write_text('tools = ["postgresql_query"]\nsettings.databases.url = "postgresql:///a"')
+    script = "import sys; sys.modules['psycopg'] = None; from toolcrib.cli.main import main; main()"
+    command = [sys.executable, "-c", script, "doctor", "--json", "--config", config]
+    problems = json.loads(subprocess.run(command, capture_output=True).stdout)["problems"]
+    [found] = [problem for problem in problems if problem["code"] == "missing-driver"]
+    assert "postgresql_query" in found["message"]
+    assert "pip install 'psycopg[binary]'" in found["fix"]
+
+
+@pytest.mark.parametrize(
+    "tool", ["postgresql_query", "mysql_query", "redis_operation", "describe_database"]
+)
+def test_an_empty_url_does_not_fall_back_to_another_database(crib, tool):
+    for url in ("", " \n", SecretStr("")):
+        with pytest.raises(ValueError, match="url is empty"):
+            crib.toolbox([tool], settings={tool: {"url": url}})

@@ -63,6 +63,26 @@ def test_a_wrong_number_of_parameters_is_explained(database):
         assert result.error.kind == "invalid_arguments", (count, values, result.text)
 
 
+def test_a_placeholder_with_no_params_is_explained(database):
+    for comparison in ("id=", "id = "):
+        result = database.call(f"SELECT * FROM pets WHERE {comparison}{database.mark}")
+        assert result.error.kind == "invalid_arguments", result.text
+    assert database.rows("SELECT 7%s FROM (SELECT 4 AS s) t") == [[3]]
+
+
+@pytest.mark.parametrize(
+    ("column", "value"), [("id", [1, 2]), ("name", ["Rex"]), ("name", []), ("name", {"a": "Rex"})]
+)
+def test_a_list_or_an_object_does_not_pass_for_one_value(database, column, value):
+    suggests_any = database.engine == "postgresql" and isinstance(value, list)
+    for operand in (f"({database.mark})", database.mark):
+        statement = f"DELETE FROM pets WHERE {column} NOT IN {operand}"
+        error = database.call(statement, [value], writable=True).error
+        assert error.kind == "invalid_arguments" and "one placeholder for each" in error.message
+        assert ("= ANY(%s)" in error.message) == suggests_any
+    assert database.admin("SELECT count(*) FROM pets") == [[3]]
+
+
 def test_the_database_explains_a_wrong_query(database):
     result = database.call("SELECT colour FROM pets")
     assert result.error.kind == "failed" and "colour" in result.text
@@ -104,6 +124,9 @@ def test_a_write_is_whole_though_its_rows_are_truncated(database):
     statement = f"INSERT INTO more {HUNDRED} SELECT a.n FROM t a, t b RETURNING n"
     found = database.call(statement, writable=True, max_rows=2).data
     assert (len(found["rows"]), found["truncated"]) == (2, True)
+    assert "committed, so do not repeat it" in found["note"]
+    assert "OFFSET" not in found["note"].partition("If it only reads")[0]
+    assert "OFFSET" in database.call("SELECT n FROM more", writable=True).data["note"]
     assert database.admin("SELECT count(*) FROM more") == [[10_000]]
 
 

@@ -13,7 +13,7 @@ def test_values_arrive_without_loss(sqlite):
     query = "SELECT 9223372036854775807, 0.1 + 0.2, 9e999, x'6869', CAST(x'e4' AS TEXT), NULL"
     expected = [2**63 - 1, 0.1 + 0.2, "Infinity", "base64:aGk=", "base64:5A==", None]
     assert sqlite.rows(query) == [expected]
-    assert sqlite.rows("SELECT json_extract(?, '$.a[1]')", [{"a": [1, 2]}]) == [[2]]
+    assert sqlite.rows("SELECT json_extract(?, '$.a[1]')", ['{"a": [1, 2]}']) == [[2]]
     assert "as text" in sqlite.call("SELECT ?", [2**64]).error.message
 
 
@@ -104,3 +104,18 @@ def test_a_broken_view_does_not_hide_the_tables(sqlite):
     found = sqlite.describe().data
     assert [row[0] for row in found["rows"]] == ["old_pets", "owners"]
     assert "no such table" in found["note"]
+
+
+def test_a_mistyped_path_leaves_no_file(sqlite):
+    for statement in ("SELECT 1", "DELETE FROM pets", "PRAGMA table_info(pets)", "VACUUM"):
+        assert "does not exist" in ask(sqlite, "shpo.db", statement, writable=True).error.message
+    for statement in ("CREATE TABLE more AS SELECT * FROM pets", "CREATE TABLE (", "CREATE INDEX"):
+        assert not ask(sqlite, "shpo.db", statement, writable=True).ok
+    assert os.listdir(sqlite.root) == ["shop.db"]
+    for n, made in enumerate(("view v AS SELECT 1", "VIRTUAL TABLE t USING fts5(a)")):
+        assert ask(sqlite, f"{n}.db", f"-- new\ncreate {made};", writable=True).ok
+        assert (sqlite.root / f"{n}.db").stat().st_size
+
+
+def test_another_engines_placeholder_is_explained(sqlite):
+    assert "placeholder is ?" in sqlite.call("SELECT * FROM pets WHERE id = %s", [1]).text

@@ -17,10 +17,11 @@ from toolcrib_databases import faults
 from toolcrib_databases.placeholders import for_mysql
 from toolcrib_databases.rows import LARGEST_ROW, Table, collect
 from toolcrib_databases.settings import Limits
-from toolcrib_databases.values import exact_json, scalar
+from toolcrib_databases.values import compound, exact_json
 
 _EXAMPLE = "mysql://user:password@host:3306/database"
 _URL_OPTIONS = ("unix_socket", "ssl_mode", "ssl_ca", "ssl_cert", "ssl_key")
+_SYNTAX = 1064
 _READ_ONLY_TRANSACTION = 1792
 _TIMEOUTS = (1205, 1969, 3024)  # Waiting for a lock; MariaDB's statement limit; MySQL's.
 _LOST = (CR.CR_SERVER_GONE_ERROR, CR.CR_SERVER_LOST, 1053, 1927)  # And: shut down; killed.
@@ -72,6 +73,8 @@ def run(url: str, query: str, values: list[Any], limits: Limits, writable: bool)
         raise faults.read_only("it takes SELECT, WITH, VALUES, TABLE, SHOW, EXPLAIN and DESCRIBE")
     if not writable and _FILE.search(query):
         raise faults.read_only("OUTFILE and DUMPFILE write files; as text, they go in params")
+    if places := compound(values):
+        raise faults.not_one_value(places[0], values[places[0]], "%s")
     if values:
         binary = {n for n, value in enumerate(values, 1) if isinstance(value, bytes)}
         query, placeholders = for_mysql(query, binary)
@@ -95,6 +98,8 @@ def run(url: str, query: str, values: list[Any], limits: Limits, writable: bool)
             raise faults.too_large(sent) from None
         except pymysql.Error as error:
             finished = error.args[0] not in _LOST
+            if error.args[0] == _SYNTAX and not values and (unfilled := for_mysql(query, ())[1]):
+                raise faults.wrong_count(unfilled, 0, "%s") from None
             raise _explain(error, limits, writable, sent) from None
         finally:
             cursor.connection = None  # type: ignore[assignment]  # Or it would read to the end.
@@ -172,7 +177,7 @@ def _set_up(cursor: SSCursor, is_mariadb: bool, limits: Limits, writable: bool) 
 def _prepare(cursor: SSCursor, query: str, values: list[Any]) -> str:
     """The statement that runs the query. PyMySQL itself would paste the values into its text."""
     names = [f"@toolcrib_{number}" for number in range(len(values))]
-    plain = [value.hex() if isinstance(value, bytes) else scalar(value) for value in values]
+    plain = [value.hex() if isinstance(value, bytes) else value for value in values]
     cursor.execute(f"SET {', '.join(f'{name} = %s' for name in names)}", plain)
     cursor.execute("PREPARE toolcrib FROM %s", [query])
     return f"EXECUTE toolcrib USING {', '.join(names)}"

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections.abc import Iterator
 from contextlib import closing
 from functools import cache
@@ -23,10 +24,10 @@ from toolcrib_databases.engines.libpq import Channel, RowTooLarge
 from toolcrib_databases.placeholders import for_postgresql
 from toolcrib_databases.rows import Table, collect
 from toolcrib_databases.settings import Limits
-from toolcrib_databases.values import exact_json, marked, scalar
+from toolcrib_databases.values import compound, exact_json, marked
 
 _PLAIN = {"bool", "int2", "int4", "int8", "oid", "float4", "float8"}
-_JSON = {types["json"].oid, types["jsonb"].oid}
+_FOR_LISTS = ", or keep the list and write = ANY(%s) for IN, and <> ALL(%s) for NOT IN"
 _CHANGES = (b"INSERT", b"UPDATE", b"DELETE", b"MERGE")
 _EXACT_OUTPUT = {
     "DateStyle": "ISO",
@@ -96,18 +97,18 @@ def _execute(
     channel: Channel, query: str, values: list[Any], limits: Limits, writable: bool
 ) -> Table:
     pgconn = channel.pgconn
-    pgconn.send_prepare(b"", query.encode(), [_declared_type(value) for value in values])
-    channel.answer()
-    pgconn.send_describe_prepared(b"")
-    shape = channel.answer()
+    shape = _prepare(channel, query, values)
     # A read-only transaction still allows COPY to a file or a program, DO and LOAD.
     if not writable and not shape.nfields:
         raise faults.read_only("PostgreSQL says that this statement returns no rows")
     if shape.nparams != len(values):
         raise faults.wrong_count(shape.nparams, len(values), "%s")
+    if compound(values):
+        values = _fitted(channel, values, shape)
+        shape = _prepare(channel, query, values)  # Another query discards the prepared one.
 
     transformer = Transformer(channel.connection)
-    bound = [_dump(value, shape.param_type(n), transformer) for n, value in enumerate(values)]
+    bound = [_dump(value, transformer) for value in values]
     pgconn.send_query_prepared(b"", bound)
     pgconn.set_single_row_mode()
     results, ended = channel.results(), []
@@ -131,6 +132,40 @@ def _execute(
     return table
 
 
+def _prepare(channel: Channel, query: str, values: list[Any]) -> PGresult:
+    """Have the server parse the statement, and describe its parameters and columns."""
+    channel.pgconn.send_prepare(b"", query.encode(), [_declared_type(value) for value in values])
+    try:
+        channel.answer()
+    except (errors.SyntaxError, errors.UndefinedColumn, errors.UndefinedFunction) as error:
+        # With no values, %s was left alone, since it can be a remainder: `n%s`.
+        if not values and "%s" in query and (unfilled := for_postgresql(query)[1]):
+            raise faults.wrong_count(unfilled, 0, "%s") from None
+        for place in compound(values) if isinstance(error, errors.SyntaxError) else ():
+            if re.search(rf"\bin\s*\${place + 1}\b", query, re.IGNORECASE):
+                raise faults.not_one_value(place, values[place], "%s", _FOR_LISTS) from None
+        raise
+    channel.pgconn.send_describe_prepared(b"")
+    return channel.answer()
+
+
+def _fitted(channel: Channel, values: list[Any], shape: PGresult) -> list[Any]:
+    """Lists and objects as the arrays or JSON that their placeholders take. No other type may."""
+    fitted = list(values)
+    for place in compound(values):
+        # A domain has the output function of its base type.
+        lookup = f"SELECT typoutput FROM pg_catalog.pg_type WHERE oid = {shape.param_type(place):d}"
+        channel.pgconn.send_query(lookup.encode())
+        output, value = channel.answer().get_value(0, 0), values[place]
+        if output in (b"json_out", b"jsonb_out"):
+            fitted[place] = json.dumps(value, ensure_ascii=False)
+        elif output == b"array_out" and isinstance(value, list):
+            fitted[place] = _as_text(value)
+        else:
+            raise faults.not_one_value(place, value, "%s", _FOR_LISTS)
+    return fitted
+
+
 def _columns(shape: PGresult) -> list[str]:
     return [(shape.fname(n) or b"").decode() for n in range(shape.nfields)]
 
@@ -144,12 +179,11 @@ def _declared_type(value: Any) -> int:
     return types[name].oid if name else 0
 
 
-def _dump(value: Any, oid: int, transformer: abc.Transformer) -> Buffer | None:
+def _dump(value: Any, transformer: abc.Transformer) -> Buffer | None:
     if value is None:
         return None
     if isinstance(value, bytes):
         return b"\\x" + value.hex().encode()
-    value = _as_text(value) if isinstance(value, list) and oid not in _JSON else scalar(value)
     return transformer.get_dumper(value, PyFormat.TEXT).dump(value)
 
 

@@ -1,6 +1,7 @@
 """One statement on a SQLite file."""
 
 import os
+import re
 import sqlite3
 import time
 from contextlib import closing
@@ -10,7 +11,7 @@ from toolcrib import ToolContext, ToolError
 from toolcrib_databases import faults
 from toolcrib_databases.rows import LARGEST_ROW, Table, collect
 from toolcrib_databases.settings import Limits
-from toolcrib_databases.values import scalar, text_or_marked
+from toolcrib_databases.values import compound, text_or_marked
 
 _CHANGES = (sqlite3.SQLITE_INSERT, sqlite3.SQLITE_UPDATE, sqlite3.SQLITE_DELETE)
 # Each of these acts on the whole process, and so on its other databases.
@@ -18,13 +19,27 @@ _PROCESS_WIDE = {
     *("temp_store_directory", "data_store_directory", "hard_heap_limit", "soft_heap_limit"),
     *("fts3_tokenizer", "load_extension"),
 }
+_CREATES = re.compile(
+    r"(?:\s|--[^\n]*+|/\*.*?\*/)*+create\s+(?:virtual\s+)?(?:table|view)\b",
+    re.IGNORECASE | re.DOTALL,
+)
 
 
 def run(
     path: str, query: str, values: list[Any], limits: Limits, writable: bool, context: ToolContext
 ) -> Table:
     writable = writable and path != ":memory:"  # What was written there would be lost at once.
+    if places := compound(values):
+        raise faults.not_one_value(places[0], values[places[0]], "?")
     uri = _uri(path, writable, context)
+    if uri.endswith("mode=rwc"):
+        # Connecting makes the file, so first see that the statement would put something in it.
+        if not _CREATES.match(query):
+            raise ToolError(
+                f"{context.path(path)} does not exist. Check the path, or start a new database "
+                "with CREATE TABLE."
+            )
+        run(":memory:", f"EXPLAIN {query}", values, limits, False, context)
     guard = _Guard(writable, context)
     try:
         connection = sqlite3.connect(uri, timeout=limits.statement_timeout, uri=True)
@@ -36,7 +51,7 @@ def run(
             connection.set_authorizer(guard.authorise)
             deadline = time.monotonic() + limits.statement_timeout
             connection.set_progress_handler(lambda: time.monotonic() > deadline, 1000)
-            with closing(connection.execute(query, [scalar(v) for v in values])) as cursor:
+            with closing(connection.execute(query, values)) as cursor:
                 table = collect([column[0] for column in cursor.description or ()], cursor, limits)
                 # A statement with RETURNING commits, or fails to, at its last step.
                 if writable and guard.changes_rows:
@@ -62,7 +77,8 @@ def _uri(path: str, writable: bool, context: ToolContext) -> str:
         raise ToolError(f"{path!r} is not a file. Give a SQLite file.", "invalid_arguments")
     if not (file.parent if writable else file).exists():
         raise ToolError(f"{file.parent if writable else file} does not exist. Check the path.")
-    return f"{file.as_uri()}?mode={'rwc' if writable else 'ro'}"
+    mode = "ro" if not writable else "rw" if file.exists() else "rwc"
+    return f"{file.as_uri()}?mode={mode}"
 
 
 class _Guard:
@@ -110,5 +126,7 @@ def _explain(error: sqlite3.Error, path: str, limits: Limits, writable: bool) ->
             return faults.too_large()
         case ["NOTADB"]:
             return ToolError(f"{path!r} is not a SQLite database, or is encrypted. Check the path.")
+    if str(error) == 'near "%": syntax error':
+        return ToolError(f"SQLite: {error}. Its placeholder is ?, not %s.", "invalid_arguments")
     wrong_call = isinstance(error, sqlite3.ProgrammingError)
     return ToolError(f"SQLite: {error}", "invalid_arguments" if wrong_call else "failed")
