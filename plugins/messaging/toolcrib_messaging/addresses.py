@@ -29,7 +29,7 @@ def one_line(text: str, what: str) -> str:
     return text
 
 
-def mailbox(text: str) -> Mailbox:
+def mailbox(text: str, advice: str = "") -> Mailbox:
     """Read `ada@example.com` or `Ada <ada@example.com>`. The domain comes out in ASCII."""
     name, address = "", one_line(text, "An address").strip()
     if named := _NAMED.fullmatch(address):
@@ -43,7 +43,7 @@ def mailbox(text: str) -> Mailbox:
             pass
     raise ToolError(
         f"{text[:100]!r} is not one email address. Write ada@example.com or "
-        "Ada <ada@example.com>, and send several as a list.",
+        f"Ada <ada@example.com>{advice}.",
         "invalid_arguments",
     )
 

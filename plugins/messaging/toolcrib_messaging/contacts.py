@@ -12,8 +12,10 @@ from typing_extensions import TypedDict
 
 from toolcrib import StatelessTool, ToolContext, ToolError
 from toolcrib_messaging.addresses import mailbox, one_line
+from toolcrib_messaging.checks import early
 
 _Short = Annotated[str, Field(max_length=300)]
+_Email = Annotated[_Short, early(lambda text: text.strip() and mailbox(text))]
 
 
 class Saved(TypedDict):
@@ -34,7 +36,7 @@ class SaveContacto(StatelessTool):
     def __call__(
         self,
         nombre: _Short,
-        correo: _Short = "",
+        correo: _Email = "",
         telefono: _Short = "",
         context: ToolContext | None = None,
     ) -> Saved:

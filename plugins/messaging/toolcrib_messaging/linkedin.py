@@ -8,6 +8,7 @@ from pydantic import Field, SecretStr
 from typing_extensions import TypedDict
 
 from toolcrib import StatelessTool, ToolContext, ToolError
+from toolcrib_messaging.checks import refuse_empty
 
 _OWNER = re.compile(r"urn:li:(person|organization):[\w-]+", re.ASCII)
 _MARKUP = re.compile(r"[\\|{}@\[\]()<>#*_~]")
@@ -52,6 +53,7 @@ class LinkedInPostTool(StatelessTool):
             raise ValueError("base_url must start with https://, because it is sent the token.")
         if not 0 < network_timeout <= 1e6:
             raise ValueError("network_timeout must be above 0, and at most 1,000,000.")
+        refuse_empty(token=token)
         self._owner, self._version = owner or "", str(version)
         self._token = SecretStr(token) if isinstance(token, str) else token
         self._base_url, self._seconds = base_url.rstrip("/"), network_timeout

@@ -8,7 +8,8 @@ from pydantic import BeforeValidator, Field, SecretStr
 from typing_extensions import TypedDict
 
 from toolcrib import StatelessTool, ToolContext, ToolError
-from toolcrib_messaging.addresses import Allowlist, mailbox
+from toolcrib_messaging.addresses import Allowlist, Mailbox, mailbox, one_line
+from toolcrib_messaging.checks import early, refuse_empty
 
 _PORTS = {"starttls": 587, "tls": 465, "none": 25}
 
@@ -18,8 +19,14 @@ def _parse_list(value: Any) -> Any:
     return json.loads(value) if isinstance(value, str) and value.startswith('["') else value
 
 
+def _mailboxes(to_email: str | list[str]) -> list[Mailbox]:
+    texts = [to_email] if isinstance(to_email, str) else to_email
+    return [mailbox(text, ", and send several as a list") for text in texts]
+
+
+_Line = Annotated[str, early(lambda text: one_line(text, "It"))]
 _Several = Annotated[list[str], Field(min_length=1, max_length=100)]
-_Recipients = Annotated[str | _Several, BeforeValidator(_parse_list)]
+_Recipients = Annotated[str | _Several, BeforeValidator(_parse_list), early(_mailboxes)]
 
 
 class Delivery(TypedDict):
@@ -71,6 +78,7 @@ class EmailSMTPTool(StatelessTool):
             raise ValueError(
                 "security 'none' would expose the password. Drop the login, or use TLS."
             )
+        refuse_empty(sender_email=sender_email, password=password if username else None)
         if password and not username:
             raise ValueError("A password needs a username.")
         if port is not None and not 0 < port < 2**16:
@@ -87,7 +95,7 @@ class EmailSMTPTool(StatelessTool):
     def __call__(
         self,
         to_email: _Recipients,
-        subject: str,
+        subject: _Line,
         body: str,
         html: bool = False,
         thread_id: str | None = None,
@@ -115,8 +123,7 @@ class EmailSMTPTool(StatelessTool):
                 "Most servers also need 'username' and 'password'.",
                 "not_configured",
             )
-        given = map(mailbox, [to_email] if isinstance(to_email, str) else to_email)
-        to = {recipient.address: recipient for recipient in given}
+        to = {recipient.address: recipient for recipient in _mailboxes(to_email)}
         if self._allowed is not None:
             self._allowed.check([*to.values()])
         message_id, message = compose(sender, [*to.values()], subject, body, html, thread_id)

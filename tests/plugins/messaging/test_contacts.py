@@ -75,3 +75,10 @@ def test_the_user_may_choose_the_folder(crib, tmp_path):
 
     assert Path(save("book").data["path"]).parent == tmp_path / "book"
     assert "was not saved" in save("file").error.message
+
+
+def test_a_bad_address_is_refused_before_approval_and_no_list_is_advised(crib, tmp_path):
+    box = crib.toolbox(["save_contact"], root=tmp_path, mode="ask")
+    message = box.call("save_contact", {**ADA, "correo": "ada"}).error.message
+    assert "not one email address" in message and "list" not in message
+    assert not box.pending

@@ -288,3 +288,23 @@ def test_the_original_names(crib, open_office, certificate, monkeypatch):
 def test_a_wrong_setting_is_named(crib, settings):
     with pytest.raises(ValueError, match=next(iter(settings))):
         crib.toolbox(["send_email"], settings={"send_email": settings})
+
+
+@pytest.mark.parametrize("setting", ["password", "sender_email"])
+def test_an_empty_setting_does_not_fall_back(crib, setting):
+    settings = {"send_email": {**LOGIN, setting: ""}}
+    with pytest.raises(ValueError, match=f"{setting} is empty"):
+        crib.toolbox(["send_email"], settings=settings, environ={"SMTP_PASSWORD": "another"})
+
+
+def test_no_one_is_asked_to_approve_a_malformed_message(crib, office):
+    box = crib.toolbox(["send_email"], settings={"send_email": office.settings}, mode="ask")
+    for wrong, says in (
+        ({"to_email": "ada@example.com, bob@example.com"}, "several as a list"),
+        ({"to_email": ["ada@example.com", "bob"]}, "'bob' is not one email address"),
+        ({"subject": "Hello\nthere"}, "line break"),
+    ):
+        error = box.call("send_email", {**NOTE, **wrong}).error
+        assert error.kind == "invalid_arguments" and says in error.message
+    assert not box.pending
+    assert box.call("send_email", NOTE).error.kind == "approval_required"

@@ -11,7 +11,8 @@ POST = {"title": "A chart", "file_path": "chart.png", "text_content": "Hello"}
 
 
 @pytest.fixture
-def linkedin():
+def linkedin(monkeypatch):
+    monkeypatch.setattr("toolcrib_messaging.linkedin_api._PAUSES", (0, 0))
     with LinkedIn() as server:
         yield server
 
@@ -144,3 +145,9 @@ def test_the_original_factory(crib, post):
 def test_a_wrong_setting_is_named(setting):
     with pytest.raises(ValueError, match=next(iter(setting))):
         LinkedInPostTool(**setting)
+
+
+def test_an_empty_token_does_not_fall_back_to_another_account(post, linkedin):
+    with pytest.raises(ValueError, match="token is empty"):
+        post({"token": ""}, {"LINKEDIN_TOKEN": TOKEN})
+    assert not linkedin.steps
