@@ -20,6 +20,12 @@ _RESERVED = re.compile(
 )
 # They are known to hold no credential.
 _HARMLESS = re.compile(r"accept|accept-language|content-type|user-agent|range|.*-version")
+_SECRET_NAME = re.compile(
+    r"auth(?!ors?\b)|key(?![a-z])|token|secret|passw|passphrase|cookie|credential|session|signature|jwt"
+)
+# Long enough to be a key, and too long to turn up in a reply by chance.
+_OPAQUE = re.compile(r"\S{16}")
+_SCHEME = re.compile(r"(?:bearer|basic|token) ", re.IGNORECASE)
 
 
 def checked(headers: Mapping[str, str]) -> dict[str, str]:
@@ -45,6 +51,21 @@ def reveal(value: str | SecretStr) -> str:
     return value if isinstance(value, str) else value.get_secret_value()
 
 
+def refuse_empty(**settings: str | SecretStr | None) -> None:
+    """An empty setting must not fall back to another account's key, or to no proxy."""
+    for name, value in settings.items():
+        if value is not None and not reveal(value).strip():
+            raise ValueError(f"{name} is empty. Give it a value, or leave the setting out.")
+
+
+def _is_credential(name: str, value: str | SecretStr) -> bool:
+    if isinstance(value, SecretStr):
+        return True
+    if _HARMLESS.fullmatch(name) or name in ("origin", "referer"):
+        return False
+    return bool(_SECRET_NAME.search(name) or _OPAQUE.search(value) or _SCHEME.match(value))
+
+
 class HostHeaders:
     def __init__(self, by_host: HeadersByHost) -> None:
         self._entries = [
@@ -52,16 +73,16 @@ class HostHeaders:
             for host, headers in by_host.items()
         ]
         self._entries.sort(key=lambda entry: entry[0].narrowness)
+        self._credentials = [
+            reveal(value).strip()
+            for headers in by_host.values()
+            for name, value in headers.items()
+            if _is_credential(name.lower(), value)
+        ]
 
     def secrets(self) -> list[str]:
         """The values to mask. A server may echo a token without the `Bearer` before it."""
-        found = []
-        for _, headers in self._entries:
-            for name in headers.keys() - harmless(headers).keys():
-                found.append(headers[name])
-                if name == "authorization":
-                    found.append(headers[name].partition(" ")[2])
-        return found
+        return [part for value in self._credentials for part in (value, value.partition(" ")[2])]
 
     def to(self, url: httpx.URL, resolved: Sequence[str], strayed: bool) -> dict[str, str]:
         """The headers for one request. The narrowest pattern wins.

@@ -16,7 +16,7 @@ from pydantic import Field, Secret, SecretStr
 from toolcrib import StatelessTool, ToolContext, ToolError
 from toolcrib_web.bodies import Reply
 from toolcrib_web.guard import parse_url
-from toolcrib_web.headers import checked, reveal
+from toolcrib_web.headers import checked, refuse_empty, reveal
 from toolcrib_web.providers import PROVIDERS, Provider, Query
 from toolcrib_web.wire import DEFAULT_HEADERS, Unreachable, Wire, deadline
 
@@ -60,6 +60,7 @@ class WebSearchTool(StatelessTool):
         if provider is not None and provider not in PROVIDERS:
             raise ValueError(f"provider must be {' or '.join(map(repr, PROVIDERS))}.")
         self._providers = [PROVIDERS[provider]] if provider else list(PROVIDERS.values())
+        refuse_empty(exa_api_key=exa_api_key, serper_api_key=serper_api_key)
         self._keys = {"exa": reveal(exa_api_key or ""), "serper": reveal(serper_api_key or "")}
         self._wire = Wire(proxy, ca_file)
         # A toolbox masks the secrets that it finds among a tool's attributes.

@@ -13,7 +13,7 @@ from pydantic import SecretStr
 
 from toolcrib import ToolError
 from toolcrib_web.bodies import Reply, read
-from toolcrib_web.headers import reveal
+from toolcrib_web.headers import refuse_empty, reveal
 from toolcrib_web.hosts import host_of
 
 DEFAULT_HEADERS = {"user-agent": "toolcrib-web", "accept": "*/*", "accept-encoding": "gzip"}
@@ -39,6 +39,7 @@ async def deadline(seconds: float, advice: str) -> AsyncIterator[None]:
 
 class Wire:
     def __init__(self, proxy: str | SecretStr | None, ca_file: Path | None) -> None:
+        refuse_empty(proxy=proxy)
         self._ca_file = ca_file
         try:
             self.proxy = httpx.Proxy(reveal(proxy)) if proxy else None

@@ -1,5 +1,6 @@
 # ruff: noqa: SIM905
 import pytest
+from pydantic import SecretStr
 
 from tests.plugins.web.loopback import redirect, reply
 from toolcrib import Toolbox
@@ -236,9 +237,34 @@ def test_the_narrowest_pattern_wins_and_beats_the_model(server):
 
 def test_an_echoed_credential_is_masked(server):
     server.routes["/"] = reply({"you sent": "tok-123456", "key": "k-987654"})
-    configured = {"api.test": {**TOKEN, "X-Custom": "k-987654"}}
+    configured = {"api.test": {**TOKEN, "X-Api-Key": "k-987654"}}
     result = open_call(server.url(host="api.test"), host_headers=configured)
     assert result.data["content"] == {"you sent": "***", "key": "***"}
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "echo", "shown"),
+    [
+        ("X-Tenant", "shop", "workshop", "workshop"),
+        ("X-Year", "2026", 12026, 12026),
+        ("X-Author", "Ada Lovelace of London", "Ada Lovelace of London", "Ada Lovelace of London"),
+        ("Origin", "https://shop.test", "https://shop.test/a", "https://shop.test/a"),
+        ("Ocp-Apim-Subscription-Key", "abcd", "abcd", "***"),
+        ("apikey", "abcd", "abcd", "***"),
+        ("X-Auth", "Custom abcd", "abcd", "***"),
+        ("X-Upstream", "Bearer abcd", "abcd", "***"),
+        ("X-App", "9f8e7d6c5b4a3928", "9f8e7d6c5b4a3928", "***"),
+        ("X-Pin", SecretStr("4711"), "4711", "***"),
+    ],
+)
+def test_only_credentials_are_masked_and_no_header_follows_a_redirect(
+    server, name, value, echo, shown
+):
+    server.routes["/"] = redirect(server.url("/echo", "inner.test"))
+    server.routes["/echo"] = reply([echo])
+    result = open_call(server.url(host="api.test"), host_headers={"api.test": {name: value}})
+    assert result.data["content"] == [shown]
+    assert [name in request.headers for request in server.received] == [True, False]
 
 
 def test_credentials_cross_the_internet_in_clear_only_if_the_pattern_says_http(public):

@@ -107,6 +107,12 @@ def test_a_fault_in_the_set_up_is_named(search, keys, says):
     assert says in error.message
 
 
+@pytest.mark.parametrize("setting", ["exa_api_key", "serper_api_key", "proxy"])
+def test_an_empty_setting_does_not_fall_back(search, setting):
+    with pytest.raises(ValueError, match=f"{setting} is empty"):
+        search(EXA | SERPER, {setting: ""})
+
+
 def test_a_wrong_key_in_the_settings_names_the_setting(search):
     assert "setting `exa_api_key`" in search({}, {"exa_api_key": "wrong-key"}).text
 
