@@ -101,7 +101,7 @@ class Server:
         if isinstance(error, redis.AuthenticationError):
             return ToolError(f"{self._name} refused the login. Check the password in its URL.")
         if isinstance(error, redis.ConnectionError | redis.TimeoutError):
-            return ToolError(f"{self._name} cannot be reached: {said}. Try again once it is up.")
+            return ToolError(f"{self._name} cannot be reached: {said}. Check that it is up.")
         return ToolError(f"{self._name} refused a request: {said}. Check the server.")
 
 

@@ -156,6 +156,7 @@ def test_a_restart_gives_a_clear_error_and_then_recovers(server):
         server.kill()
         down = box.call("tally").error.message
         assert f"Redis session store at {HOST}:{server.port} cannot be reached" in down
+        assert down.endswith("Check that it is up.")  # It may follow a write, so no "try again".
         server.start()
         assert [box.call("tally", key=key).value for key in "yz"] == [2, 3]
         server.kill()
