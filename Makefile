@@ -12,8 +12,9 @@ $(CURDIR)/.uv/bin/uv:
 	$(PYTHON) -m venv .uv
 	.uv/bin/pip install --quiet --disable-pip-version-check uv
 
+# Ray is large, and only tests/plugins/ray/in_namespace.sh may start it. That has its own copy.
 setup: $(UV)
-	$(UV) sync --quiet --all-packages --all-extras
+	$(UV) sync --quiet --all-packages --all-extras --no-install-package ray
 
 test: setup
 	$(BIN)/pytest -q -n auto --dist loadfile -m "not slow"

@@ -1,0 +1,57 @@
+"""The connection to a cluster. Ray allows a process only one."""
+
+import logging
+import os
+import socket
+import threading
+
+from toolcrib import ToolError
+from toolcrib_ray.addresses import AUTO, CLIENT, endpoint, same_cluster
+from toolcrib_ray.library import ray
+
+_CONNECT_SECONDS = 5
+
+_lock = threading.Lock()
+# The address of the connection that was made here, and not by the program.
+_made: list[str] = []
+
+
+def connect(address: str) -> bool:
+    """Connect, unless this process has. Says whether the connection is through Ray Client."""
+    with _lock:
+        if not ray.is_initialized():
+            _made.clear()
+            given = (os.environ.get("RAY_ADDRESS") or AUTO) if address == AUTO else address
+            _open(given)
+            _made.append(given)
+        client = bool(ray.util.client.ray.is_connected())  # type: ignore[no-untyped-call, unused-ignore]
+        if address not in (AUTO, *_made) and (client or not _is_current(address)):
+            raise ToolError(
+                f"This process is connected to Ray already, and not at {address}. Ray allows one "
+                "cluster a process: leave out the address setting, or use another process.",
+                "not_configured",
+            )
+        return client
+
+
+def _open(address: str) -> None:
+    try:
+        if address != AUTO:
+            # Ray would try for many minutes.
+            socket.create_connection(endpoint(address), _CONNECT_SECONDS).close()
+        # What a worker prints is unmasked, so it stays on its node.
+        ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
+    except Exception as error:
+        ray.shutdown()
+        raise ToolError(
+            f"Could not connect to Ray at {address}: {str(error).rstrip('.')}. Check that the "
+            "cluster is running, and the address setting. From a machine that is not one of its "
+            f"nodes, use {CLIENT}host:10001 and install 'ray[client]'.",
+            "not_configured",
+        ) from None
+
+
+def _is_current(address: str) -> bool:
+    actual = ray.get_runtime_context().gcs_address
+    this_node = ray.util.get_node_ip_address()  # type: ignore[no-untyped-call, unused-ignore]
+    return same_cluster(address, actual, this_node)

@@ -1,0 +1,160 @@
+"""What runs in a Ray worker.
+
+The tool has a thread of its own. Ray can interrupt only the main one, and only between two lines
+of Python; so the main thread just waits, passes on progress, and ends the work when told to.
+"""
+
+from __future__ import annotations
+
+import os
+import pickle
+import re
+import threading
+from collections import OrderedDict
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import cache, partial
+from queue import Empty, SimpleQueue
+from typing import Any, NoReturn
+
+from toolcrib.support import child_environment
+from toolcrib_ray.library import ray
+
+# A digest of what the worker's tools declared, then the names in their `env`.
+GROUP_VARIABLE = "TOOLCRIB_RAY_GROUP"
+
+# A worker outlives toolboxes, and is never told that one has closed.
+_KEPT_OBJECTS = 32
+_POLL_SECONDS = 0.05
+_MOST_UPDATES = 100
+_MACHINERY = re.compile(
+    r"(RAY|CUDA|NVIDIA|NCCL|NEURON|TPU|ONEAPI|OMP|LD|DYLD)_.*|.*_VISIBLE_.*|PYTHON.*|VIRTUAL_ENV"
+)
+
+_Job = Callable[[], bytes]
+_kept: OrderedDict[str, Any] = OrderedDict()
+
+
+def perform(packed: bytes) -> bytes:
+    """Run a pickled parcel, and give its reply. With no parcel, only get ready for one."""
+    parcel = pickle.loads(packed) if packed else None
+    events: SimpleQueue[Any] = SimpleQueue()
+    try:
+        _jobs().put((partial(_run, parcel, None) if parcel else bytes, events))
+        reply: bytes = _next(events)
+    except BaseException:
+        _abort()
+    return reply
+
+
+def stream(packed: bytes) -> Iterator[Any]:
+    """The same, but lists of progress updates come before the reply."""
+    parcel = pickle.loads(packed)
+    events: SimpleQueue[Any] = SimpleQueue()
+
+    def report(done: Any, total: Any = None, message: Any = "") -> None:
+        events.put((_number(done), None if total is None else _number(total), str(message)))
+
+    try:
+        _jobs().put((partial(_run, parcel, report), events))
+        event = _next(events)
+        while not isinstance(event, bytes):
+            updates = [event]
+            for _ in range(events.qsize()):
+                if isinstance(event := _next(events), bytes):
+                    break
+                updates.append(event)
+            yield updates[-_MOST_UPDATES:]
+            if not isinstance(event, bytes):
+                _check_wanted()
+                event = _next(events)
+    except BaseException:
+        _abort()
+    yield event
+
+
+class Resident:
+    """The actor that holds one object whose state cannot travel."""
+
+    def perform(self, packed: bytes) -> bytes:
+        return perform(packed)
+
+    def stream(self, packed: bytes) -> Iterator[Any]:
+        yield from stream(packed)
+
+    def close(self) -> None:
+        events: SimpleQueue[Any] = SimpleQueue()
+        _jobs().put((partial(_keep_at_most, 0), events))
+        events.get()
+
+
+def _run(parcel: Any, report: Callable[..., None] | None) -> bytes:
+    _kept[parcel.object_key] = parcel
+    _kept.move_to_end(parcel.object_key)
+    _keep_at_most(_KEPT_OBJECTS)
+    reply: bytes = parcel.run(report, keep=True)
+    return reply
+
+
+def _keep_at_most(count: int) -> bytes:
+    while len(_kept) > count:
+        _kept.popitem(last=False)[1].release()
+    return b""
+
+
+@cache
+def _jobs() -> SimpleQueue[tuple[_Job, SimpleQueue[Any]]]:
+    """The way to the tools' thread, which starts once this worker is fit to run them."""
+    _hide_the_nodes_variables()
+    jobs: SimpleQueue[tuple[_Job, SimpleQueue[Any]]] = SimpleQueue()
+
+    def work() -> None:
+        try:
+            while True:
+                job, events = jobs.get()
+                events.put(job())
+        finally:
+            _abort()
+
+    threading.Thread(target=work, name="toolcrib-tool", daemon=True).start()
+    return jobs
+
+
+def _hide_the_nodes_variables() -> None:
+    """A worker inherits all of the shell that started its node, keys included."""
+    _, *declared = os.environ[GROUP_VARIABLE].split()
+    allowed = child_environment(os.environ, declared)
+    for name in list(os.environ):
+        if name not in allowed and not _MACHINERY.fullmatch(name):
+            del os.environ[name]
+
+
+def _next(events: SimpleQueue[Any]) -> Any:
+    while True:
+        try:
+            return events.get(timeout=_POLL_SECONDS)
+        except Empty:
+            _check_wanted()
+
+
+def _check_wanted() -> None:
+    if ray.get_runtime_context().is_canceled():  # An actor is never interrupted.
+        _abort()
+
+
+def _abort() -> NoReturn:
+    """End this worker and all that it started. A thread cannot be stopped in any other way."""
+    try:
+        import psutil
+
+        from toolcrib.support import end_process_tree
+
+        for child in psutil.Process().children():
+            with suppress(OSError):
+                end_process_tree(child.pid)
+    finally:
+        os._exit(1)
+
+
+def _number(value: Any) -> float:
+    return value if type(value) is int else float(value)

@@ -1,0 +1,119 @@
+"""Connections, mostly from new processes. They are in the namespace, as this one is."""
+
+import json
+import os
+import re
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+from tests.outside import REPOSITORY
+from tests.runner_behaviours import add
+from tests.servers import closed_port, free_port, wait_until
+
+
+def python(program, **variables):
+    done = subprocess.run(
+        [sys.executable, "-c", program],
+        env={**os.environ, **variables},
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stderr
+    return done
+
+
+def test_the_readme_runs_as_written(cluster):
+    page = (REPOSITORY / "plugins" / "ray" / "README.md").read_text()
+    blocks = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    assert blocks
+    python("\n".join(blocks), RAY_ADDRESS=cluster.address)
+
+
+def test_the_command_line_prints_only_the_result(cluster):
+    command = [Path(sys.executable).with_name("toolcrib"), "call", "word_count", "text=a a"]
+    settings = ["--set", "runner=ray", "--set", f"address={cluster.address}"]
+    done = subprocess.run([*command, *settings], capture_output=True, text=True)
+    assert json.loads(done.stdout)["word_counts"] == {"a": 2}, done.stderr
+
+
+def test_a_second_cluster_is_refused_and_another_spelling_is_not(cluster, on_ray):
+    assert on_ray(add)["add"](a=1) == 2
+    port = cluster.address.rpartition(":")[2]
+    for address in ("auto", f"localhost:{port}"):
+        assert on_ray(add, address=address)["add"](a=1) == 2
+    with closed_port() as other:
+        error = on_ray(add, address=f"127.0.0.1:{other}").call("add", {"a": 1}).error
+    assert error.kind == "not_configured" and "one cluster a process" in error.message
+
+
+def test_a_process_recovers_from_a_wrong_address_and_never_shows_a_tools_prints(cluster):
+    program = """
+import os, sys
+from toolcrib import Toolbox
+
+def noisy(crash: bool = False) -> int:
+    print("un" + "masked", flush=True)
+    print("un" + "masked", file=sys.stderr, flush=True)
+    return os._exit(1) if crash else 1
+
+def toolbox(variable):
+    return Toolbox([noisy], settings={"*": {"runner": "ray", "address": os.environ[variable]}})
+
+error = toolbox("WRONG").call("noisy").error
+assert error.kind == "not_configured" and os.environ["WRONG"] in error.message, error
+box = toolbox("RIGHT")
+assert box.call("noisy", {"crash": True}).error.kind == "interrupted"
+assert box["noisy"]() == 1
+
+import ray
+ray.shutdown()
+assert box["noisy"]() == 1
+"""
+    with closed_port() as port:
+        done = python(program, WRONG=f"127.0.0.1:{port}", RIGHT=cluster.address)
+    assert "unmasked" not in done.stdout + done.stderr
+
+
+def test_calls_go_through_ray_client(cluster, tmp_path):
+    program = """
+import os, time
+from toolcrib import Toolbox, ToolContext
+
+def double(n: int, context: ToolContext) -> int:
+    context.progress(1)
+    return 2 * n
+
+def sleeps() -> None:
+    time.sleep(600)
+
+class Counter:
+    count = 0
+
+    def __call__(self) -> int:
+        self.count += 1
+        return self.count
+
+settings = {"*": {"runner": "ray", "address": os.environ["CLIENT"]}, "sleeps": {"timeout": 2}}
+with Toolbox([double, sleeps, Counter()], settings=settings) as box:
+    assert box["double"](n=2) == 4
+    assert box.call("sleeps").error.kind == "timeout"
+    counter = box[list(box.tools)[-1]]
+    assert [counter(), counter()] == [1, 2]
+"""
+    port, log = free_port(), tmp_path / "log"
+    command = [sys.executable, "-m", "ray.util.client.server", "--mode=legacy"]
+    places = [f"--address={cluster.address}", "--host=127.0.0.1", f"--port={port}"]
+    with log.open("w") as output, subprocess.Popen([*command, *places], stderr=output) as server:
+        try:
+            wait_until(lambda: server.poll() is not None or listens(port))
+            assert server.poll() is None, log.read_text()
+            python(program, CLIENT=f"ray://127.0.0.1:{port}")
+        finally:
+            server.kill()
+
+
+def listens(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
