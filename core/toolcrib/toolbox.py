@@ -178,7 +178,7 @@ class Toolbox:
 
         masker = self._shared.masker
         definitions = define(format, self.offered, strict)
-        return masker.data(definitions) if masker.active else definitions
+        return masker.definitions(definitions) if masker.active else definitions
 
     def call(
         self,
@@ -342,6 +342,8 @@ class Toolbox:
             raise KeyError(f"This toolbox has no tool called {name!r}. {hint}".strip())
         return ToolHandle(self, self._pipeline.by_name[name])
 
+    __iter__ = None  # Python would otherwise iterate by asking for tools 0, 1, 2...
+
     def __contains__(self, name: object) -> bool:
         return name in self._pipeline.by_name
 
@@ -394,6 +396,7 @@ class Toolbox:
         chooser = Chooser(self, self._installed, self._hooks, self._settings)
         added = self._assembler.build(chooser.choose(tools), self._hooks)
         self._slots = added_to(self._slots, added)
+        self._shared.masker.spare(self._slots)
         self._unavailable = {**self._unavailable, **chooser.unavailable}
         return chooser
 

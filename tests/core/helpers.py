@@ -3,6 +3,7 @@ import os
 import subprocess
 import sys
 import textwrap
+import time
 
 from tests.outside import REPOSITORY
 
@@ -48,3 +49,15 @@ def output_of(process):
 
 def run_python(code, *arguments, **options):
     return output_of(start_python(code, *arguments, **options))
+
+
+def ends(pid):
+    for _ in range(PATIENCE * 100):
+        try:
+            with open(f"/proc/{pid}/stat") as status:
+                if status.read().rpartition(")")[2].split()[0] == "Z":
+                    return True
+        except (FileNotFoundError, ProcessLookupError):
+            return True
+        time.sleep(0.01)
+    return False

@@ -194,3 +194,10 @@ def test_mending_never_changes_valid_arguments(tool, arguments, limit):
     checked = tool.validate_inputs({**arguments, "limit": limit})
     assert repr({name: checked[name] for name in arguments}) == repr(arguments)
     assert checked["limit"] == 3
+
+
+def test_a_unions_faults_are_one_phrase(crib):
+    def get(params: dict[str, str | int | list[str | int]]): ...
+
+    text = crib.toolbox([get]).call("get", {"params": {"d": None}}).text
+    assert "params.d: Input should be a valid string, or a valid integer, or a valid array." in text

@@ -208,3 +208,23 @@ def test_doctor_reports_a_damaged_store(crib):
     (crib.home / "sessions.db").write_text("my notes\n" * 100)
     result = crib.run("doctor")
     assert (result.exit_code, "damaged" in result.stdout) == (1, True)
+
+
+def test_a_setting_on_the_command_line_outranks_the_configs(crib, tmp_path):
+    config = tmp_path / "toolcrib.toml"
+    config.write_text('[settings.greet]\ngreeting = "Ahoy"\n')
+    result = crib.run("call", "greet", "names=x", "--config", config, "--set", "greeting=Hi")
+    assert result.stdout == "Hi, x\n"
+
+
+def test_a_key_repeats_for_an_argument_that_takes_one_or_several(crib):
+    def send(to: str | list[str]) -> list[str]:
+        return to if isinstance(to, list) else []
+
+    crib.add_plugin("mail", tools=[send])
+    assert json.loads(crib.run("call", "send", "to=a", "to=b").stdout) == ["a", "b"]
+    assert json.loads(crib.run("call", "send", "to=a").stdout) == []
+
+
+def test_a_first_party_command_names_its_plugin(crib):
+    assert "pip install ./plugins/mcp" in crib.run("mcp", "serve").stderr

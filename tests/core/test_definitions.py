@@ -238,3 +238,9 @@ def test_a_failed_decoration_leaves_the_function_as_it_was(crib):
     with pytest.raises(ValueError, match="timeout"):
         function_tool(timeout=-1)(one)
     assert crib.toolbox([one])["one"]() == 1
+
+
+def test_an_argument_cannot_also_be_bound():
+    tool = Tool("scale", function=lambda by: by, args=[Arg("by")], default_params={"by": 2})
+    with pytest.raises(ValueError, match="both an argument and in default_params"):
+        tool.validate_inputs({})

@@ -185,3 +185,12 @@ def test_any_selector_gives_tools_that_rules_agree_on_or_a_value_error(crib):
         rest = Toolbox(["*", own], rules={"deny": [selector]})
         assert chosen == rest.tools.keys() - {t.name for t in rest.offered.values()} - {own.name}
     assert selecting > 50
+
+
+def test_replacing_a_selected_tool_is_warned_of(crib, caplog):
+    crib.enable("basics")
+    box = crib.toolbox(["basics:word_count", [Tool("word_count", function=add)]])
+    assert box["word_count"](1) == 3
+    assert "basics:word_count is replaced" in caplog.text
+    with pytest.raises(TypeError, match="not iterable"):
+        list(box)

@@ -189,3 +189,13 @@ def test_a_hook_plugin_that_fails_to_import_stops_calls_until_disabled(crib, mon
     assert "No module named 'gone'" in crib.run("list").stderr
     monkeypatch.setenv("TOOLCRIB_DISABLE", "guard")
     assert crib.toolbox([add]).call("add", {"a": 1}).ok
+
+
+def test_a_selected_copy_asks_for_its_original(crib):
+    class Server:
+        @hookimpl
+        def toolcrib_collect_tools(self, selectors):
+            return [Tool("log", function=lambda: 1, source="remote")] * ("remote:log" in selectors)
+
+    box = crib.toolbox(["mine"], settings={"mine": {"use": "remote:log"}}, plugins=[Server()])
+    assert (list(box.tools), box["mine"]()) == (["mine"], 1)

@@ -213,3 +213,19 @@ def test_a_planted_secret_shows_nowhere(crib, caplog, seed):
     everything = repr([shown, caplog.text, box, box.tools])
     assert "***" in everything
     assert marker not in everything
+
+
+@pytest.mark.parametrize("password", ["postgres", "string", "description", "function", "text"])
+def test_a_common_word_as_a_password_leaves_definitions_usable(crib, password):
+    def postgresql_query(text: str, description: str = SECRET) -> str:
+        return text
+
+    plain, box = crib.toolbox([postgresql_query]), crib.toolbox([postgresql_query])
+    box.conceal(f"postgresql://app:{password}@db/shop")
+    box.conceal(SECRET)
+    for format in FORMATS:
+        assert repr(box.schemas(format)) == repr(plain.schemas(format)).replace(SECRET, "***")
+    assert (
+        box.mask(f"postgresql_query at postgresql://app:{password}@db/shop")
+        == "postgresql_query at ***"
+    )

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from tests.core.helpers import PATIENCE
+from tests.core.helpers import PATIENCE, ends
 from toolcrib import ToolError
 from toolcrib.support import BoundedOutput, child_environment, end_process_tree, run_process
 
@@ -14,18 +14,6 @@ posix = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
 def shell(script, timeout=PATIENCE, **options):
     return run_process(["sh", "-c", script], env=child_environment({}), timeout=timeout, **options)
-
-
-def ends(pid):
-    for _ in range(PATIENCE * 100):
-        try:
-            with open(f"/proc/{pid}/stat") as status:
-                if status.read().rpartition(")")[2].split()[0] == "Z":
-                    return True
-        except (FileNotFoundError, ProcessLookupError):
-            return True
-        time.sleep(0.01)
-    return False
 
 
 @pytest.mark.parametrize("size", [1, 3, 100])
@@ -71,3 +59,18 @@ def test_a_timeout_keeps_the_output_and_ends_the_whole_tree():
     result = asyncio.run(shell("setsid sleep 600 & echo $!; sleep 600", timeout=2))
     assert result.timed_out
     assert ends(int(result.stdout))
+
+
+@posix
+@pytest.mark.parametrize("turns", [1, 2, 3, 4])
+def test_a_cancellation_while_it_starts_ends_the_whole_tree(tmp_path, turns):
+    async def start_and_cancel():
+        running = asyncio.create_task(shell("sleep 600 & echo $! > pid; wait", cwd=tmp_path))
+        for _ in range(turns):
+            await asyncio.sleep(0)
+        time.sleep(0.2)  # The child gets ahead, while the loop stands still.
+        running.cancel()
+        await asyncio.wait([running])
+
+    asyncio.run(start_and_cancel())
+    assert all(ends(int(pid)) for file in tmp_path.glob("pid") for pid in file.read_text().split())

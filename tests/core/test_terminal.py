@@ -10,9 +10,9 @@ import sys
 
 import pytest
 
-from tests.core.helpers import PATIENCE, reply
+from tests.core.helpers import PATIENCE, ends, reply
 
-pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs a pseudo-terminal")
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs a pseudo-terminal and /proc")
 
 REAL = '''
 from toolcrib import ToolContext, function_tool
@@ -26,7 +26,7 @@ def shout(text: str, context: ToolContext) -> str:
 @function_tool(read_only=True)
 async def hang(fifo: str) -> None:
     """Start a child, and wait."""
-    command = ["sh", "-c", "echo $$ > $0; sleep 600", fifo]
+    command = ["sh", "-c", "sleep 600 & echo $! > $0; wait", fifo]
     await run_process(command, env=child_environment({}), timeout=None)
 '''
 
@@ -107,9 +107,7 @@ def test_ctrl_c_leaves_nothing_running(start, tmp_path, fifos, name):
         children = [int((tmp_path / fifo).read_text()) for fifo in fifos]
         process.send_signal(signal.Signals[name])
         assert (process.wait(PATIENCE), process.stderr.read().strip()) == (1, "Aborted!")
-    for child in children:
-        with pytest.raises(ProcessLookupError):
-            os.kill(child, 0)
+    assert all(map(ends, children))
 
 
 @pytest.mark.parametrize(

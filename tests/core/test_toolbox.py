@@ -211,3 +211,20 @@ def test_a_missing_runner_never_falls_back(crib):
     assert [tool.runner for tool in everywhere.tools.values()] == ["inline", "container"]
     with pytest.raises(ValueError, match="Did you mean 'sandbox'"):
         crib.toolbox([add], settings={"add": {"runner": "sandbx"}})
+
+
+@pytest.mark.parametrize("value", [b"\xff\x00", b"text", b"base64:dGV4dA=="])
+def test_bytes_come_back_from_a_runner_that_sends_json(crib, value):
+    def read() -> dict[str, bytes]: ...
+
+    source = f"""
+        from toolcrib.support import json_data
+
+        class Runner:
+            async def run(self, call, settings, state, progress):
+                return json_data({{"file": {value!r}}}), state
+
+            def close(self): ...
+    """
+    crib.add_plugin("far", source=source, entry_points={"toolcrib.runners": {"far": "Runner"}})
+    assert crib.toolbox([Tool(function=read, runner="far")])["read"]() == {"file": value}

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import os
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import closing
 from typing import Any, Literal
 
 from toolcrib.checks import plugins
@@ -14,7 +14,8 @@ from toolcrib.contracts.problem import Problem
 from toolcrib.discovery.catalogue import COMMANDS, CORE, RUNNERS, STORES, Catalogue
 from toolcrib.discovery.registry import tool_registry
 from toolcrib.discovery.selectors import clash
-from toolcrib.sessions.stores import default_path, open_store
+from toolcrib.execution.config import toolbox_arguments
+from toolcrib.sessions.stores import open_store
 from toolcrib.support.environment import secret_value
 from toolcrib.validation.settings import constructor_of
 
@@ -43,7 +44,6 @@ def inventory(installed: Catalogue) -> list[dict[str, Any]]:
 def installation_problems(installed: Catalogue) -> Iterator[Finding]:
     for source in sorted(installed.disabled):
         yield source, Problem("disabled", "TOOLCRIB_DISABLE names it.", severity="info")
-    yield from _store_problems()
     for source in sorted(installed.distributions):
         for rule in (plugins.extensions_load, plugins.entry_points_are_current):
             yield from ((source, problem) for problem in rule(installed, source))
@@ -61,14 +61,18 @@ def installation_problems(installed: Catalogue) -> Iterator[Finding]:
                 yield ", ".join(owners), Problem("name-clash", message, fix)
 
 
-def _store_problems() -> Iterator[Finding]:
-    if default_path().exists():
-        store: Any = open_store()
-        with closing(store):
-            try:
-                store.sessions()
-            except ToolError as error:
-                yield CORE, Problem("store-unusable", error.message)
+def store_problems(config: str | None) -> Iterator[Finding]:
+    try:
+        store = open_store(toolbox_arguments(config, {}).get("store") if config else None)
+    except ValueError:  # Making the config's toolbox reports it.
+        return
+    try:
+        if not (files := getattr(store, "paths", ())) or any(map(os.path.exists, files)):
+            store.keys("doctor")
+    except ToolError as error:
+        yield CORE, Problem("store-unusable", error.message)
+    finally:
+        getattr(store, "close", lambda: None)()
 
 
 def tool_problems(survey: Survey, needed: bool) -> Iterator[Finding]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from collections import Counter
 from contextlib import redirect_stdout
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +12,7 @@ import click
 from toolcrib.cli.options import ToolboxOptions, complete_tools
 from toolcrib.cli.show import the_tool
 from toolcrib.discovery.registry import tool_registry
+from toolcrib.validation.schemas import all_properties, allowed_types
 
 if TYPE_CHECKING:
     from toolcrib.tools.tool import Tool
@@ -57,6 +59,10 @@ def _arguments(tool: Tool, pairs: tuple[str, ...], as_text: str | None) -> dict[
 
     arguments = parse(as_text or "")
     lists = {arg.name for arg in tool.args if arg.type == "array"}
+    given, schema = Counter(pair.partition("=")[0] for pair in pairs), tool.parameters
+    for name, definition in all_properties(schema).items():
+        if given[name] > 1 and "array" in allowed_types(definition, schema):
+            lists.add(name)
     for pair in pairs:
         name, equals, value = pair.partition("=")
         if not equals or not name:

@@ -55,13 +55,13 @@ def command(options: ToolboxOptions) -> None:
 
 
 def _examine(installed: Catalogue, options: ToolboxOptions) -> list[tuple[str, Problem]]:
-    from toolcrib.checks.machine import installation_problems, tool_problems
+    from toolcrib.checks.machine import installation_problems, store_problems, tool_problems
     from toolcrib.checks.plugins import from_hook
     from toolcrib.checks.rules import masked
     from toolcrib.checks.survey import EVERYTHING, survey
     from toolcrib.discovery.hooks import installed_hooks
 
-    findings = list(installation_problems(installed))
+    findings = [*installation_problems(installed), *store_problems(options.config)]
     toolbox = None
     with ExitStack() as stack:
         try:

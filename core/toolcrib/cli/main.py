@@ -12,8 +12,11 @@ from typing import Any
 import click
 
 from toolcrib.cli.terminal import printable
-from toolcrib.contracts.errors import DefinitionError, ToolError, did_you_mean
+from toolcrib.contracts.errors import DefinitionError, ToolError, did_you_mean, how_to_install
 from toolcrib.discovery.catalogue import COMMANDS, catalogue
+
+_PLUGIN_COMMANDS = {"cache": "isolation", "workflow": "workflows"}
+_PLUGIN_COMMANDS.update({name: name for name in ("agent", "mcp", "search")})
 
 
 class Mistake(click.ClickException):
@@ -44,6 +47,8 @@ class _Commands(click.Group):
         known = self.list_commands(ctx)
         if args[0] not in known and not args[0].startswith("-") and not ctx.resilient_parsing:
             hint = did_you_mean(args[0], known)
+            if args[0] in _PLUGIN_COMMANDS:
+                hint = f" {how_to_install(_PLUGIN_COMMANDS[args[0]])}."
             raise Mistake(f"No command is called {args[0]!r}.{hint} See `toolcrib --help`.")
         return super().resolve_command(ctx, args)
 

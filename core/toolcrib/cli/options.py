@@ -115,6 +115,12 @@ class ToolboxOptions:
             arguments["settings"][name] = {**arguments["settings"].get(name, {}), **section}
         if self.config is not None:
             arguments = toolbox_arguments(self.config, arguments)
+            # A flag outranks the file, even where the file's section is the narrower.
+            for name, section in arguments["settings"].items():
+                section.update(
+                    {k: v for k, v in self.settings.get("*", {}).items() if k in section}
+                )
+                section.update(self.settings.get(name, {}))
         if not (every := [*tools, *arguments.pop("tools", [])]):
             raise ValueError("Name some tools, such as 'files:*', or give a --config that does.")
         return {**defaults, **arguments, "tools": every}

@@ -5,7 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from toolcrib.contracts.errors import DefinitionError, ToolError, describe_exception, did_you_mean
+from toolcrib.contracts.errors import (
+    DefinitionError,
+    ToolError,
+    describe_exception,
+    did_you_mean,
+    how_to_install,
+)
 from toolcrib.contracts.extensions import Runner
 from toolcrib.discovery.catalogue import RUNNERS, Catalogue
 from toolcrib.discovery.hooks import Hooks
@@ -19,8 +25,8 @@ from toolcrib.tools.tool import Tool
 from toolcrib.validation.settings import constructor_of
 
 _RUNNER_PACKAGES = {
-    **dict.fromkeys(("process", "venv", "sandbox", "container"), "toolcrib-isolation"),
-    "ray": "toolcrib-ray",
+    **dict.fromkeys(("process", "venv", "sandbox", "container"), "isolation"),
+    "ray": "ray",
 }
 
 
@@ -190,8 +196,9 @@ class Assembler:
         if (cls := self._installed.extension(RUNNERS, tool.runner)) is not None:
             return cls
         known = {"inline", *_RUNNER_PACKAGES, *(e.name for e in self._installed.entries(RUNNERS))}
-        package = _RUNNER_PACKAGES.get(tool.runner, "the plugin that provides it")
-        message = f"{tool.name} needs the {tool.runner!r} runner. Install {package}."
+        plugin = _RUNNER_PACKAGES.get(tool.runner)
+        fix = how_to_install(plugin) if plugin else "Install the plugin that provides it"
+        message = f"{tool.name} needs the {tool.runner!r} runner. {fix}."
         if tool.runner not in known and "runner" in given:
             raise ValueError(message + did_you_mean(tool.runner, known))
         raise DefinitionError(message)

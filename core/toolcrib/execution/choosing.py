@@ -29,7 +29,8 @@ def as_list(tools: Any) -> list[Any]:
     """One tool or selector is as good as a list of them."""
     is_many = isinstance(tools, Iterable) and not isinstance(tools, str)
     # A pydantic model, as some frameworks' tools are, iterates over its fields.
-    return list(tools) if is_many and not hasattr(type(tools), "model_fields") else [tools]
+    items = list(tools) if is_many and not hasattr(type(tools), "model_fields") else [tools]
+    return [tool for item in items for tool in (item if type(item) in (list, tuple) else [item])]
 
 
 class Chooser:
@@ -74,14 +75,19 @@ class Chooser:
     @cached_property
     def shelf(self) -> Shelf:
         listings = tool_registry._listings(self._installed)
+        uses = {n: s["use"] for n, s in self._settings.sections.items() if "use" in s}
         if self._selectors:
+            originals = [
+                use
+                for name, use in uses.items()
+                if isinstance(use, str) and any(matches(s, "", name) for s in self._selectors)
+            ]
             offers = self._hooks.relay.toolcrib_collect_tools(
-                toolbox=self._toolbox, selectors=tuple(self._selectors)
+                toolbox=self._toolbox, selectors=(*self._selectors, *originals)
             )
             listings += [Listing.of(tool) for offer in offers for tool in offer]
         plain = Shelf([*listings, *(Listing.of(choice.tool) for choice in self._given)])
-        sections = self._settings.sections
-        copies = [self._copy(n, s["use"], plain) for n, s in sections.items() if "use" in s]
+        copies = [self._copy(name, use, plain) for name, use in uses.items()]
         self._copies = {copy.name for copy in copies}
         return Shelf([*(i for i in listings if i.name not in self._copies), *copies])
 
@@ -125,7 +131,10 @@ class Chooser:
             tool, owners = choice.tool, sources[choice.tool.name]
             if len(owners) == 1 or tool.source == DEFAULT_SOURCE:
                 kept.append(choice)
-            elif DEFAULT_SOURCE not in owners:
+            elif DEFAULT_SOURCE in owners:
+                warning = "%s:%s is replaced by this process's own tool of that name."
+                _log.warning(warning, tool.source, tool.name)
+            else:
                 self.unavailable[tool.name] = ToolError(clash(tool.name, owners), "unknown_tool")
                 kept.append(choice._replace(tool=tool.replace(name=f"{tool.source}:{tool.name}")))
         return kept
@@ -150,6 +159,6 @@ def _preferred(earlier: Choice | None, later: Choice) -> Choice:
 
 def duplicate(name: str) -> ValueError:
     return ValueError(
-        f"Two different tools are called {name!r}. Rename one, with Tool(name=..., function=...) "
-        "or with a 'use' setting."
+        f"Two different tools are called {name!r}. Rename one, with Tool(name=..., function=...), "
+        "a definition's replace(name=...), or a 'use' setting."
     )

@@ -15,7 +15,7 @@ from toolcrib.contracts.errors import (
 )
 from toolcrib.contracts.result import UNPARSED, Image, ToolResult
 from toolcrib.execution.slots import Slot
-from toolcrib.support.jsondata import converted, encodable
+from toolcrib.support.jsondata import encodable, json_data
 from toolcrib.support.masking import Masker
 
 MAX_TEXT = 50_000
@@ -40,7 +40,7 @@ def success(slot: Slot, value: Any, masker: Masker) -> ToolResult:
             images.append(image)
             return repr(image)
 
-        data = converted(value, keep)
+        data = json_data(value, keep)
         return of_data(value, masker.data(data) if masker.active else data, tuple(images))
     except ValueError as error:
         from toolcrib.validation.outputs import explain

@@ -61,7 +61,7 @@ def _recall(job: Job) -> ToolResult | None:
     # The session's lock is ours, so whoever began the call is no longer running it.
     raise ToolError(
         f"{tool.name} was started, and stopped before its result was saved. It may have taken "
-        "effect: check before making the call again, with a new key.",
+        f"effect: check before making the call again{'' if job.scope else ', with a new key'}.",
         "interrupted",
     )
 
@@ -111,7 +111,7 @@ async def _run_and_save(job: Job) -> ToolResult:
             await shared.io(job.waiter, lambda: _save(job, changes, record, result))
         except ToolError as error:
             fault = f"{call.tool.name} ran, but the outcome could not be saved. {error.message}"
-            raise ToolError(fault) from None
+            raise ToolError(f"{fault} Check what it did before repeating it.") from None
     if result.ok and call.context.cwd != call.cwd:
         shared.cwd = Path(call.context.cwd)
     return result

@@ -6,10 +6,12 @@ its end with no event loop. Under `AWAITING` it is an ordinary coroutine.
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from contextlib import suppress
 from contextvars import ContextVar
+from time import monotonic
 from typing import TYPE_CHECKING, Any, TypeVar
 
 if TYPE_CHECKING:
@@ -69,8 +71,11 @@ class Waiter(ABC):
 
 class _Blocking(Waiter):
     async def wait(self, future: Future[Any], timeout: float | None = None) -> bool:
-        with suppress(TimeoutError):
-            future.exception(timeout)
+        # In slices: Python never wakes for a Ctrl-C that lands just as it starts to block.
+        deadline = math.inf if timeout is None else monotonic() + timeout
+        while not future.done() and (left := deadline - monotonic()) > 0:
+            with suppress(TimeoutError):
+                future.exception(min(left, 0.5))
         return future.done()
 
     async def block(self, function: Callable[[], T], undo: Callable[[], None] | None = None) -> T:
@@ -102,7 +107,7 @@ class _Blocking(Waiter):
     async def _finish(self, futures: list[Future[Any]], coroutines: list[_Coroutine]) -> None:
         try:
             for future in futures:
-                future.exception()
+                await self.wait(future)
         except BaseException:  # Ctrl-C: let the tools end their child processes.
             for _, cancel in coroutines:
                 cancel()

@@ -6,6 +6,7 @@ import os
 import re
 from pathlib import Path
 
+from toolcrib.contracts.errors import how_to_install
 from toolcrib.contracts.extensions import Store
 from toolcrib.discovery.catalogue import STORES, catalogue
 from toolcrib.support.environment import home_folder
@@ -28,10 +29,8 @@ def open_store(url: str | os.PathLike[str] | None = None) -> Store:
     cls = installed.extension(STORES, scheme)
     if cls is None:
         known = ", ".join(entry.name for entry in installed.entries(STORES))
-        package = "toolcrib-redis" if scheme.startswith("redis") else "a plugin that provides it"
-        raise ValueError(
-            f"No store handles {scheme}://. Install {package}, or use one of: {known}."
-        )
+        fix = how_to_install("redis") if scheme.startswith("redis") else "Install its plugin"
+        raise ValueError(f"No store handles {scheme}://. {fix}, or use one of: {known}.")
     store: Store = cls(text if found else f"sqlite:///{text}")
     return store
 

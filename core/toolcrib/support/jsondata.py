@@ -15,21 +15,20 @@ from toolcrib.contracts.result import Image
 _NON_FINITE = {"nan": "NaN", "inf": "Infinity", "-inf": "-Infinity"}
 
 
-def json_data(value: Any) -> Any:
+def json_data(value: Any, on_image: Callable[[Image], Any] = repr) -> Any:
     """Convert a value to dicts, lists, strings, numbers, booleans and None.
 
     Bytes become text if they are UTF-8, and otherwise `base64:` and their standard base64.
     NumPy and pandas values become numbers and lists. NaN and the infinities become strings.
     An object with no JSON form becomes its `str`, if its class defines one.
 
+    Args:
+        value: What to convert.
+        on_image: Gives what stands in an `Image`'s place.
+
     Raises:
         ValueError: If the value contains itself, or holds an object with no readable form.
     """
-    return converted(value, repr)
-
-
-def converted(value: Any, on_image: Callable[[Image], Any]) -> Any:
-    """`json_data`, with what `on_image` gives in the place of each `Image`."""
     try:
         return _convert(value, on_image)
     except RecursionError:
@@ -95,5 +94,5 @@ def _simplify(value: Any) -> Any:
         return to_jsonable_python(value)
     except (ImportError, ValueError):
         if kind.__str__ is object.__str__ and kind.__repr__ is object.__repr__:
-            raise ValueError(f"a {kind.__name__} object has no JSON form") from None
+            raise ValueError(f"the type {kind.__name__} has no JSON form") from None
         return str(value)

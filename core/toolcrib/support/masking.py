@@ -17,6 +17,7 @@ MASK = "***"
 # Masking a shorter value would blot out ordinary text, and so give the value away.
 SHORTEST_SECRET = 4
 
+_AUTHORS_TEXT = ("description", "title", "default", "const", "enum", "examples", "pattern")
 _SECRET_WORDS = "password|passwd|secret|token|apikey|authorization|cookie|credential"
 _TOKEN_COUNTS = (
     r"(max|min|num|new|input|output|prompt|completion|total|cached|reasoning|budget)tokens"
@@ -39,7 +40,8 @@ class Masker:
         self._environ = environ
         self._variables: frozenset[str] = frozenset()
         self._values: frozenset[str] = frozenset()
-        self._compiled: tuple[frozenset[str], re.Pattern[str] | None] = (self._values, None)
+        self._names: list[str] = []
+        self._compiled: tuple[frozenset[str] | None, re.Pattern[str] | None] = (None, None)
         self._lock = threading.Lock()
 
     def watch(self, secrets: Iterable[str], env: Iterable[str]) -> None:
@@ -66,6 +68,14 @@ class Masker:
                 self._values |= values
             self.active = True
 
+    def spare(self, names: Iterable[str]) -> None:
+        """Leave unmasked what is part of a tool's name, as the password `postgres` is.
+
+        The model must read and send these names, so such a value is known to it anyway.
+        """
+        self._names = [*self._names, *(set(names) - set(self._names))]
+        self._compiled = (None, None)
+
     def learn(self, settings: Any, secret: bool = False, depth: int = 6) -> None:
         """Mask each `SecretStr` in some settings, and each string under a secret-like key."""
         if hasattr(type(settings), "get_secret_value"):
@@ -91,6 +101,7 @@ class Masker:
             return self
         self.refresh()
         wider._values |= self._values
+        wider._names = self._names
         return wider
 
     def refresh(self) -> None:
@@ -107,6 +118,19 @@ class Masker:
     def data(self, data: Any, by_key: bool = False) -> Any:
         """A copy of JSON data with known values masked, and with `by_key` secret-like keys."""
         return _mask(data, self._pattern(), by_key)
+
+    def definitions(self, data: Any, are_names: bool = False) -> Any:
+        """Exported definitions with their prose and values masked, and their structure whole."""
+        if isinstance(data, list):
+            return [self.definitions(item) for item in data]
+        if not isinstance(data, dict):
+            return data
+        return {
+            key: self.data(item)
+            if key in _AUTHORS_TEXT and not are_names
+            else self.definitions(item, key in ("properties", "$defs") and not are_names)
+            for key, item in data.items()
+        }
 
     def arguments(self, arguments: Mapping[str, Any], by_key: bool = False) -> dict[str, Any]:
         """A call's validated arguments as masked JSON data."""
@@ -126,8 +150,9 @@ class Masker:
         values, pattern = self._compiled
         if values is not self._values:
             values = self._values
-            longest_first = sorted(values, key=len, reverse=True)
-            pattern = re.compile("|".join(map(_any_spelling, longest_first)))
+            names = "\0".join(self._names)
+            longest_first = sorted((v for v in values if v not in names), key=len, reverse=True)
+            pattern = re.compile("|".join(map(_any_spelling, longest_first)) or "(?!)")
             self._compiled = (values, pattern)
         return pattern
 

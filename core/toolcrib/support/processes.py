@@ -101,8 +101,8 @@ async def run_process(
     Raises:
         ToolError: If the program cannot be started.
     """
-    try:
-        transport, child = await asyncio.get_running_loop().subprocess_exec(
+    starting = asyncio.create_task(
+        asyncio.get_running_loop().subprocess_exec(
             lambda: _Collector(output_limit),
             *(os.fspath(word) for word in command),
             stdin=subprocess.DEVNULL if stdin is None else subprocess.PIPE,
@@ -110,8 +110,19 @@ async def run_process(
             env=dict(env),
             start_new_session=True,
         )
+    )
+    try:
+        # Cancelled here, asyncio would end the child and leave what that had already started.
+        transport, child = await asyncio.shield(starting)
     except (OSError, ValueError) as error:
         raise ToolError(f"Could not start {os.fspath(command[0])!r}: {error}") from None
+    except asyncio.CancelledError:
+        with suppress(OSError, ValueError):
+            transport, child = await starting
+            end_process_tree(transport.get_pid())
+            await _happens(child.exited, 5)
+            transport.close()
+        raise
     pid = transport.get_pid()
     finished = False
     try:

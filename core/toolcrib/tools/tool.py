@@ -228,7 +228,7 @@ class Tool:
         function = {
             "name": wire_names([self.name])[self.name],
             "description": masker.text(self.description),
-            "parameters": masker.data(self._schema),
+            "parameters": masker.definitions(self._schema),
         }
         return {"type": "function", "function": function}
 
@@ -295,6 +295,15 @@ class Tool:
 
     def _build_arguments(self) -> Arguments:
         declared = self.__dict__["_declared_schema"]
+        named = getattr(self.function_input, "model_fields", None) or (declared or {}).get(
+            "properties"
+        )
+        for name in self._given["default_params"] or ():
+            if name in (named or ()):
+                raise DefinitionError(
+                    f"{name!r} is both an argument and in default_params, which the model never "
+                    "sets. Drop one, or give the argument a default."
+                )
         if self.function_input is not None:
             from toolcrib.validation.typed import ModelArguments
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from base64 import b64decode
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property
@@ -12,7 +13,7 @@ from pydantic import BaseModel, ConfigDict, PydanticUserError, TypeAdapter, Vali
 from toolcrib.contracts.errors import DefinitionError
 from toolcrib.support.jsondata import json_data
 from toolcrib.validation.arguments import Invalid
-from toolcrib.validation.schemas import Schema
+from toolcrib.validation.schemas import Schema, subschemas
 from toolcrib.validation.typed import faults_in, schema_of
 
 
@@ -43,11 +44,15 @@ class TypedOutput(Output):
             return schema_of(self._adapter, "serialization")
         return None
 
+    @cached_property
+    def _has_bytes(self) -> bool:
+        return any(node.get("format") == "binary" for node in subschemas(self.schema))
+
     def check_remote(self, value: Any) -> Any:
         from toolcrib.validation.raw import SchemaCheck
 
         try:
-            return self.check(value)
+            return self.check(_with_bytes(value) if self._has_bytes else value)
         except ValidationError:
             # An array, a strict model or an aliased field does not come back from its own JSON.
             if self.schema is None or SchemaCheck(self.schema).accepts(json_data(value)):
@@ -90,6 +95,19 @@ class SchemaOutput(Output):
     @property
     def schema(self) -> Schema:
         return self._schema
+
+
+def _with_bytes(data: Any) -> Any:
+    """Undo what `json_data` does to bytes that are not UTF-8."""
+    if isinstance(data, dict):
+        return {key: _with_bytes(item) for key, item in data.items()}
+    if isinstance(data, list):
+        return [_with_bytes(item) for item in data]
+    if isinstance(data, str) and data.startswith("base64:"):
+        with suppress(ValueError):
+            if json_data(decoded := b64decode(data[7:])) == data:
+                return decoded
+    return data
 
 
 def annotated_output(annotation: Any) -> Output | None:

@@ -49,7 +49,7 @@ def _plain(value: Any) -> Any:
         return value.get_secret_value()
     if hasattr(value, "tolist"):
         return value.tolist()
-    raise ValueError(f"a {type(value).__name__} object has no JSON form")
+    raise ValueError(f"the type {type(value).__name__} has no JSON form")
 
 
 def check_depth(data: Any) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import types
 import typing
 from abc import abstractmethod
@@ -24,6 +25,8 @@ from toolcrib.validation.schemas import Schema, all_properties, copy_data, trans
 from toolcrib.validation.signatures import EMPTY, Parameter, Signature, Unresolved
 
 _PLAIN = frozenset({str, int, float, bool, type(None), list, dict})
+# What pydantic puts in a path for the branch of a union.
+_BRANCH = re.compile(r"str|int|float|bool|constrained-\w+|[\w-]+\[.*\]")
 _DESCRIBABLE = "Use JSON types, dataclasses or pydantic models."
 
 
@@ -49,10 +52,17 @@ def schema_of(adapter: TypeAdapter[Any], mode: JsonSchemaMode = "validation") ->
 
 
 def faults_in(error: ValidationError) -> Iterator[str]:
-    """Each fault that pydantic found, without the value."""
+    """Each fault that pydantic found, without the value. A union's are given as one."""
+    found: dict[tuple[str | int, ...], dict[str, None]] = {}
     for fault in error.errors(include_url=False, include_context=False, include_input=False):
-        missing = fault["type"] == "missing"
-        yield located(fault["loc"], "missing, but required" if missing else fault["msg"])
+        message = "missing, but required" if fault["type"] == "missing" else fault["msg"]
+        path = fault["loc"]
+        if fault["type"] not in ("missing", "extra_forbidden"):
+            path = (*path[:1], *(part for part in path[1:] if not _BRANCH.fullmatch(str(part))))
+        found.setdefault(path, {})[message] = None
+    for path, (first, *others) in found.items():
+        shortened = (other.removeprefix("Input should be ") for other in others)
+        yield located(path, ", or ".join([first, *shortened]))
 
 
 class _PydanticArguments(Arguments):
