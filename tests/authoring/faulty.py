@@ -67,6 +67,36 @@ FAULTS = {
         """,
         STATEFUL,
     ),
+    "abstract reset": Fault(
+        "loads",
+        "load-failed",
+        "has no reset()",
+        """
+        class tool(StatefulTool):
+            description, risk = "Do it.", 0
+
+            def __call__(self): ...
+        """,
+        STATEFUL,
+    ),
+    "stateless, and counts": Fault(
+        "examples_run",
+        "hidden-state",
+        "changed 'calls' and 'last'",
+        """
+        class tool(StatelessTool):
+            description, risk, examples = "Do it.", 0, [{}]
+
+            def __init__(self):
+                self.calls = []
+
+            def __call__(self):
+                self.calls.append(1)
+                self.last = "now"
+        """,
+        severity="warning",
+        run=True,
+    ),
     "misspelt hook": Fault(
         "extensions_load",
         "load-failed",

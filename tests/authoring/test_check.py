@@ -78,6 +78,48 @@ def test_a_sound_tool_has_no_findings(crib, source, run):
     assert check(crib, "--strict", *run) == (0, [])
 
 
+@pytest.mark.parametrize(
+    ("fault", "fix"),
+    [("abstract reset", "Define reset()."), ("constructor raises", "Keep __init__")],
+)
+def test_a_class_that_cannot_be_made_is_one_finding(crib, fault, fix):
+    install(crib, FAULTS[fault].source, STATEFUL)
+
+    _, [problem] = check(crib, "--run", "tool")
+
+    assert problem["fix"].startswith(fix)
+
+
+def test_a_stateless_tool_may_keep_caches_and_connections(crib):
+    source = """
+        from functools import cached_property
+
+        class tool(StatelessTool):
+            description, risk, examples = "Do it.", 0, [{}]
+
+            def __init__(self):
+                self._seen, self.client, self.unit = {}, None, "m"
+
+            @cached_property
+            def table(self):
+                return [1, 2]
+
+            def __call__(self):
+                self._seen["a"], self.client = self.table, object()
+        """
+    install(crib, source)
+
+    assert check(crib, "--strict", "--run", "tool") == (0, [])
+
+
+@pytest.mark.parametrize("name", ["shop", "toolcrib-shop"])
+def test_run_takes_a_plugins_name(crib, name):
+    for plugin in ("shop", "other"):
+        install(crib, FAULTS["stateless, and counts"].source, name=plugin)
+
+    assert [problem["source"] for problem in check(crib, "--run", name)[1]] == ["shop"]
+
+
 def test_methods_of_one_class_are_checked_each(crib):
     source = """
         from toolcrib import StatefulTool, function_tool

@@ -208,6 +208,13 @@ def test_it_warns_of_an_installed_plugin_of_that_name(crib):
     assert "would replace it" in crib.run("new", "tides", "--no-input").stderr
 
 
+@pytest.mark.parametrize("name", sorted(f.parent.name for f in REPOSITORY.glob("plugins/*/*.toml")))
+def test_it_warns_of_a_first_party_name_that_is_not_installed(crib, name):
+    result = crib.run("new", name.title(), "--no-input")
+
+    assert (result.exit_code, f"its own toolcrib-{name}," in result.stderr) == (0, True)
+
+
 def test_it_writes_nothing_in_the_users_home(tmp_path):
     home = tmp_path / "home"
     home.mkdir()

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from toolcrib.checks.definitions import valid_schema
+from toolcrib.checks.state import hidden_state, plain_attributes
 from toolcrib.checks.subjects import NotChecked, ToolSubject
 from toolcrib.contracts.problem import Problem
 from toolcrib.formats.portable import plain_root
@@ -33,6 +34,7 @@ def examples_run(subject: ToolSubject) -> Iterator[Problem]:
     if not subject.tool.examples:
         raise NotChecked("It has no examples to run.")
     with subject.fresh() as fresh:
+        before = plain_attributes(fresh)
         for number, error in fresh.run_examples():
             yield Problem(
                 "example-failed",
@@ -40,6 +42,8 @@ def examples_run(subject: ToolSubject) -> Iterator[Problem]:
                 "Fix the tool or the example. Examples run in order on one instance, in an empty "
                 "folder unless a root is set.",
             )
+        # Not a rule of its own, which would run the examples and their side effects again.
+        yield from hidden_state(fresh, before)
 
 
 def refuses_missing_arguments(subject: ToolSubject) -> Iterator[Problem]:

@@ -20,7 +20,14 @@ LARGE_SCHEMA = 8000
 
 
 def loads(subject: ToolSubject) -> Iterator[Problem]:
-    holder = subject.slot.holder
+    holder, owner = subject.slot.holder, subject.tool.owner
+    if holder.instance is None and (undefined := getattr(owner, "__abstractmethods__", ())):
+        methods = " and ".join(f"{name}()" for name in sorted(undefined))
+        fix = f"Define {methods}."
+        if "reset" in undefined:
+            fix += " The attributes that reset() assigns are the state, as in self.items = []."
+        yield Problem("load-failed", f"The class has no {methods}.", fix)
+        return
     # A tool with a runner may need packages that only its own environment has.
     if holder.problem is None or holder.lacks_settings or subject.tool.runner != "inline":
         return

@@ -1,4 +1,4 @@
-"""Rules on a stateful tool's state.
+"""Rules on a tool's state.
 
 They always look at new instances. If the tool may be run, they use it through its examples too.
 """
@@ -9,6 +9,7 @@ import json
 from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, suppress
+from functools import cached_property
 from typing import Any
 
 from toolcrib.checks.subjects import NotChecked, ToolSubject
@@ -84,6 +85,31 @@ def state_survives_a_save(subject: ToolSubject) -> Iterator[Problem]:
         unused = set(varying).difference(_differences(initial, final))
         if lost := [n for n in _differences(final, _snapshot(restored)) if n not in unused]:
             yield Problem("state-not-saved", f"A save loses or changes {_listed(lost)}.", fix)
+
+
+def plain_attributes(subject: ToolSubject) -> dict[str, Any]:
+    """A stateless tool's public data, less what is declared to be a cache."""
+    instance = subject.slot.holder.instance
+    if subject.tool.stateful or subject.tool.owner is None or instance is None:
+        return {}
+    cls = type(instance._object)
+    return {
+        name: value
+        for name, value in _snapshot(subject).items()
+        if not isinstance(getattr(cls, name, None), cached_property)
+    }
+
+
+def hidden_state(subject: ToolSubject, before: dict[str, Any]) -> Iterator[Problem]:
+    if changed := _differences(before, plain_attributes(subject)):
+        yield Problem(
+            "hidden-state",
+            f"The tool is stateless, and its examples changed {_listed(changed)}. No session "
+            "saves that, and calls may overlap.",
+            "Make it a StatefulTool that assigns its state in reset(). If it is only a cache, "
+            "start its name with an underscore.",
+            "warning",
+        )
 
 
 def _instance(subject: ToolSubject) -> ToolInstance:

@@ -43,11 +43,13 @@ class Survey:
     crash: Problem | None
 
     def allow_running(self, selectors: Sequence[str]) -> None:
-        for selector in () if self.crash else selectors:
+        shelf = tool_registry._shelf()
+        for given in () if self.crash else selectors:
+            selector = _expanded(given, self.installed, shelf)
             found = [subject for subject in self.tools if subject.matches(selector)]
             if not found and not any(matches(selector, i.source, i.name) for i in self.broken):
-                hint = did_you_mean(selector, (subject.name for subject in self.tools))
-                raise ValueError(f"{selector!r} is to be run, but matches no checked tool.{hint}")
+                hint = did_you_mean(given, (subject.name for subject in self.tools))
+                raise ValueError(f"{given!r} is to be run, but matches no checked tool.{hint}")
             for subject in found:
                 subject.runnable = True
 
@@ -66,9 +68,8 @@ def survey(selectors: Sequence[str], open: Opener) -> Iterator[Survey]:
     sources: list[str] = []
     broken: dict[Listing, DefinitionError] = {}
     wanted = []
-    for selector in selectors:
-        if source_name(selector) in plugins and not shelf.named(selector):
-            selector = f"{source_name(selector)}:*"
+    for given in selectors:
+        selector = _expanded(given, installed, shelf)
         pattern, _, names = selector.rpartition(":")
         whole = [p for p in plugins if names == "*" and fnmatchcase(p, source_name(pattern) or "*")]
         sources += [source for source in whole if source not in sources]
@@ -94,6 +95,13 @@ def survey(selectors: Sequence[str], open: Opener) -> Iterator[Survey]:
             tools = [ToolSubject(toolbox, slot) for slot in toolbox._shown.values()]
             tools.sort(key=lambda subject: (subject.source, subject.name))
             yield Survey(installed, toolbox, sources, broken, tools, None)
+
+
+def _expanded(selector: str, installed: Catalogue, shelf: Shelf) -> str:
+    """A plugin's name stands for all its tools, unless a tool has that name too."""
+    source = source_name(selector)
+    is_plugin = source != CORE and source in installed.distributions
+    return f"{source}:*" if is_plugin and not shelf.named(selector) else selector
 
 
 def _crash(error: Exception) -> Problem:

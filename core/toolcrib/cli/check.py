@@ -21,7 +21,7 @@ from toolcrib.discovery.selectors import NO_PLUGINS
     multiple=True,
     metavar="SELECTOR",
     shell_complete=complete_tools,
-    help="Also call these tools with their examples. No other tool is run.",
+    help="Also call these tools, or this plugin's, with their examples. No other is run.",
 )
 @click.option("--strict", is_flag=True, help="Fail on warnings too.")
 @ToolboxOptions.add_to
@@ -38,7 +38,7 @@ def command(
       toolcrib check 'files:*' --strict
       toolcrib check basics --run conversation_memory
     """
-    from toolcrib.checks.rules import checks_of
+    from toolcrib.checks.rules import NOT_CHECKED, checks_of
     from toolcrib.checks.survey import EVERYTHING, survey
 
     chosen = selectors or (() if options.config else (EVERYTHING,))
@@ -46,11 +46,16 @@ def command(
     with redirect_stdout(sys.stderr), survey(chosen, replace(options, session=None).open) as found:
         found.allow_running(run)
         # Several rules may be held up for one reason.
-        findings = dict.fromkeys(
+        distinct = dict.fromkeys(
             (check.source, check.tool, problem)
             for check in checks_of(found)
             for problem in check.problems()
         )
+    # That a tool does not load is said once, and not again for each rule that it holds up.
+    unloaded = {(source, tool) for source, tool, p in distinct if p.code == "load-failed"}
+    findings = [
+        (s, t, p) for s, t, p in distinct if p.code != NOT_CHECKED or (s, t) not in unloaded
+    ]
     problems = [problem for _, _, problem in findings]
     if options.json:
         echo_json([{"source": s, "tool": tool, **asdict(problem)} for s, tool, problem in findings])

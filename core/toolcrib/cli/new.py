@@ -19,6 +19,22 @@ import click
 from toolcrib.discovery.catalogue import CORE, catalogue
 
 _KINDS = click.Choice(("both", "stateless", "stateful"))
+_FIRST_PARTY = (
+    "agent",
+    "basics",
+    "bridges",
+    "databases",
+    "files",
+    "isolation",
+    "mcp",
+    "messaging",
+    "redis",
+    "search",
+    "shell",
+    "telemetry",
+    "web",
+    "workflows",
+)
 
 
 @click.command("new")
@@ -51,6 +67,9 @@ def command(name: str, no_input: bool, **given: Any) -> None:
     _generate(template, {**answers, "name": slug, "_toolcrib_url": _public_url()})
     if slug in catalogue().distributions:
         click.echo(f"Warning: {folder} is installed, and this one would replace it.", err=True)
+    elif slug in _FIRST_PARTY:
+        warning = f"toolcrib has its own {folder}, and no one could install both."
+        click.echo(f"Warning: {warning} Consider another name.", err=True)
     steps = (
         f"cd {folder}",
         f'{_install()} -e ".[test]"',
