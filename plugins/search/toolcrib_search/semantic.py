@@ -33,7 +33,8 @@ def chosen_model(semantic: Choice) -> Model | None:
         return load_model(DEFAULT_MODEL if semantic is True else semantic)
     except ImportError as error:
         fault = f"Semantic search needs the `semantic` extra of toolcrib-search ({error})."
-        raise ValueError(f"{fault} Install it, or search without it.") from error
+        fix = "In a checkout of toolcrib, run `pip install './plugins/search[semantic]'`"
+        raise ValueError(f"{fault} {fix}, or search without it.") from error
 
 
 class Semantic:

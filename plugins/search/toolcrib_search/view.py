@@ -32,9 +32,17 @@ def searchable(
             the first search neither waits for a download nor fails on one.
 
     Raises:
-        ValueError: If a pinned selector matches nothing, one of the two names is taken, or
-            the model does not load.
+        ValueError: If `box` is not a toolbox, a pinned selector matches nothing, one of the two
+            names is taken, or the model does not load.
     """
+    if not isinstance(box, Toolbox):
+        raise ValueError(
+            f"searchable takes a Toolbox, not a {type(box).__name__}: searchable(Toolbox(tools))."
+        )
+    is_many = isinstance(pinned, Iterable) and not isinstance(pinned, str)
+    selectors: list[Any] = list(pinned) if is_many else [pinned]
+    if not all(isinstance(selector, str) for selector in selectors):
+        raise ValueError("pinned takes selectors, such as ['read_file', 'git:*'].")
     for name in ("search_tools", "call_tool"):
         if name in box:
             raise ValueError(
@@ -56,7 +64,7 @@ def searchable(
         risk=max((tool.risk for tool in tools), default=0),
         read_only=all(tool.read_only for tool in tools),
     )
-    return box.derive(add=[search, call], show=pinned)
+    return box.derive(add=[search, call], show=selectors)
 
 
 class _Catalogue:

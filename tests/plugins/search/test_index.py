@@ -29,6 +29,16 @@ def test_names_descriptions_and_arguments_are_searched(query, name):
     assert names(ToolIndex(catalogue()).search(query)) == [name]
 
 
+@pytest.mark.parametrize("query", ["timezone", "Timezones", "time zone", "time-zone"])
+def test_a_compound_is_found_however_it_is_written(query):
+    tools = [Tool("apart", "Convert between time zones."), Tool("whole", "Guess a timezone.")]
+    assert sorted(names(ToolIndex(tools).search(query))) == ["apart", "whole"]
+
+
+def test_a_compound_s_halves_must_stand_together():
+    assert ToolIndex([Tool("park", "The zone to park in, by time.")]).search("timezone") == []
+
+
 def test_indexing_adds_nothing_to_a_program_s_log(caplog):
     assert ToolIndex([Tool("hush", "Not indexed before.")]).search("hush")
     assert caplog.records == []
@@ -134,3 +144,4 @@ ToolIndex([], semantic=True)
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert done.stdout == "[<Tool default:add>]\n"
     assert "ValueError: Semantic search needs the `semantic` extra" in done.stderr
+    assert "pip install './plugins/search[semantic]'" in done.stderr

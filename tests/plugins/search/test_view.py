@@ -180,3 +180,16 @@ def test_call_tool_declares_the_worst_that_it_can_do(crib):
 def test_a_taken_name_is_refused(crib):
     with pytest.raises(ValueError, match="already has a tool called 'search_tools'"):
         searchable(searchable(crib.toolbox(catalogue())))
+
+
+def test_what_is_not_a_toolbox_or_a_selector_is_refused(crib):
+    with pytest.raises(ValueError, match=r"searchable\(Toolbox\(tools\)\)"):
+        searchable(["files:*"])
+    for pinned in (True, catalogue()):
+        with pytest.raises(ValueError, match="pinned takes selectors"):
+            searchable(crib.toolbox(catalogue()), pinned=pinned)
+
+
+def test_a_direct_call_of_a_found_tool_is_told_of_call_tool(crib):
+    error = searchable(crib.toolbox(catalogue())).call("forecast", {"city": "Lima"}).error
+    assert error.kind == "unknown_tool" and "call_tool" in error.message
