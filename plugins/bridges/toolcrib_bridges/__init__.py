@@ -47,4 +47,5 @@ def _bridging(box: object, extra: str) -> Iterator[None]:
         yield
     except ImportError as error:
         fault = f"This bridge needs the `{extra}` extra of toolcrib-bridges ({error})."
-        raise ImportError(f"{fault} Install it.") from error
+        fix = f"In a checkout of toolcrib, run `pip install './plugins/bridges[{extra}]'`."
+        raise ImportError(f"{fault} {fix}") from error

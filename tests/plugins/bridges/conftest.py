@@ -1,3 +1,4 @@
+import gc
 import socket
 
 import pytest
@@ -11,6 +12,11 @@ SILENT = {
     "OTEL_SDK_DISABLED": "true",
     "PYDANTIC_AI_NO_BANNER": "1",
 }
+
+
+def pytest_collection_finish():
+    """Every full collection of garbage would walk all that the four frameworks imported."""
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)

@@ -109,7 +109,7 @@ def test_each_answer_reaches_its_own_call_and_neighbours_run_once(crib, Loop, ch
 @everywhere
 def test_a_pause_does_not_cut_a_neighbour_short(crib, Loop):
     async def slow():
-        await asyncio.sleep(0.3)
+        await asyncio.sleep(0.1)
         return "finished"
 
     box = crib.toolbox([*office([]), Tool(function=slow, risk=0)], mode="ask")
@@ -224,7 +224,9 @@ for bridge in (to_langchain, to_pydantic_ai, to_openai_agents):
     try:
         bridge(box)
     except ImportError as error:
-        print(str(error).split("`")[1])
+        extra = str(error).split("`")[1]
+        assert f"pip install './plugins/bridges[{extra}]'" in str(error)
+        print(extra)
 """
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert done.stdout.split() == ["langchain", "pydantic-ai", "openai-agents"], done.stderr
