@@ -13,7 +13,7 @@ import pytest
 from anyio.from_thread import start_blocking_portal
 
 from tests.plugins.mcp.hosts import SERVED, eventually, is_running, process
-from toolcrib import Image, Toolbox
+from toolcrib import Image, Tool, Toolbox, hookimpl, tool_registry
 
 STRANGER = str(Path(__file__).with_name("stranger.py"))
 TOKEN = "token-0123456789abcdef"
@@ -47,6 +47,7 @@ def box(tmp_path_factory):
         yield toolbox
 
 
+@pytest.mark.slow
 def test_the_official_time_server():
     server = {"command": sys.executable, "args": ["-m", "mcp_server_time", "--local-timezone=UTC"]}
     with Toolbox("mcp.time:*", settings={"mcp": {"servers": {"time": server}}}) as box:
@@ -282,6 +283,40 @@ def test_wrong_settings_name_the_fault_and_no_value(server, tools, message):
     with pytest.raises(ValueError, match=message) as raised:
         box_of(server, tools)
     assert TOKEN not in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    ("selector", "meant"),
+    [
+        *((selector, "*") for selector in ("time:*", "time", "mcp:*", "mcp", "mcp:time:*")),
+        *((selector, "now") for selector in ("time:now", "mcp:now", "mcp:time:now")),
+    ],
+)
+def test_a_selector_that_lacks_part_of_the_source_is_told_it(crib, selector, meant):
+    crib.enable("mcp")
+    with pytest.raises(ValueError) as raised:
+        crib.toolbox(selector, settings={"mcp": {"servers": {"time": {"command": "a"}}}})
+    assert f"Did you mean 'mcp.time:{meant}'?" in str(raised.value)
+
+
+def test_a_servers_name_takes_no_selector_from_anything_else(crib):
+    class Offer:
+        @hookimpl
+        def toolcrib_collect_tools(self):
+            yield Tool("offered", source="hooked")
+
+    crib.enable("mcp")
+    crib.add_plugin("shop", tools=[Tool("sell")])
+    broken = {"toolcrib.tools.stateless": {"gone": "gone"}}
+    crib.add_plugin("broken", source="import absent_package", entry_points=broken)
+    tool_registry.register(Tool("registered", source="own"))
+    selectors = ["shop:*", "sell", "hooked:*", "offered", "own:*", "copy", "broken:*"]
+    servers = {selector.partition(":")[0]: {"command": "a"} for selector in selectors}
+    settings = {"mcp": {"servers": servers}, "copy": {"use": "sell"}}
+
+    box = crib.toolbox(selectors, settings=settings, plugins=[Offer()])
+
+    assert set(box.tools) == {"sell", "offered", "registered", "copy"}
 
 
 @pytest.mark.slow

@@ -118,8 +118,9 @@ def test_stopping_a_stdio_server_leaves_nothing_running(tmp_path, signals):
         stop_and_check(server, signals, tmp_path)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("signals", STOPS)
-@pytest.mark.parametrize("revision", [pytest.param(OLD, marks=pytest.mark.slow), REVISIONS[1]])
+@pytest.mark.parametrize("revision", REVISIONS)
 def test_stopping_an_http_server_leaves_nothing_running(tmp_path, signals, revision):
     command = (SERVED, "default:*", "--set=closed_mark=closed", "--http", "--port=0")
     with process(*command, cwd=tmp_path) as server:
@@ -189,7 +190,7 @@ def test_search_without_its_package_names_it(crib, monkeypatch):
     monkeypatch.setitem(sys.modules, "toolcrib_search", None)
     result = crib.run("mcp", "config", "word_count", "--search")
     assert (result.exit_code, result.stdout) == (2, "")
-    assert "toolcrib-search" in result.stderr
+    assert "pip install ./plugins/search" in result.stderr
 
 
 def test_the_printed_entry_starts_the_server_from_anywhere(crib, tmp_path, monkeypatch):

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Mapping, Sequence
+from collections.abc import Generator, Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING, Any
 
 from toolcrib import Tool, Toolbox, ToolError, hookimpl
 from toolcrib_mcp.client.credentials import secrets_of
+from toolcrib_mcp.client.hints import may_mean_another, meant_by
 from toolcrib_mcp.client.settings import read_servers
 from toolcrib_mcp.hooks import SOURCE_PREFIX
 
@@ -33,8 +34,25 @@ class Sources:
             for secret in secrets_of(server):
                 toolbox.conceal(secret)
 
-    @hookimpl
-    def toolcrib_collect_tools(self, toolbox: Toolbox, selectors: Sequence[str]) -> list[Tool]:
+    @hookimpl(wrapper=True)
+    def toolcrib_collect_tools(
+        self, toolbox: Toolbox, selectors: Sequence[str]
+    ) -> Generator[None, list[Iterable[Tool]], list[Iterable[Tool]]]:
+        """A wrapper, since a selector is wrong only if no other plugin has a tool for it."""
+        others = [tool for offer in (yield) for tool in offer]
+        enabled = [name for name, server in self._servers.items() if not server.disabled]
+        sections = set(self._settings) - {"mcp"}
+        for selector in selectors:
+            meant = meant_by(selector, enabled)
+            # A section of that name may be a copy's. Reading it would spare its keys a check.
+            if meant and not (selector in sections or may_mean_another(selector, others)):
+                raise ValueError(
+                    f"No tool matches {selector!r}. An MCP server's source is {SOURCE_PREFIX}NAME. "
+                    f"Did you mean {' or '.join(map(repr, meant))}?"
+                )
+        return [self._collect(toolbox, selectors), others]
+
+    def _collect(self, toolbox: Toolbox, selectors: Sequence[str]) -> list[Tool]:
         chosen = {name: None for selector in selectors for name in self._selected_by(selector)}
         left_out = {SOURCE_PREFIX + name for name in self._servers.keys() - chosen.keys()}
         for section in self._settings:

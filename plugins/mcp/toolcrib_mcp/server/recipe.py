@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 from toolcrib import Tool, Toolbox, ToolboxOptions
 from toolcrib_mcp.hooks import SOURCE_PREFIX
+from toolcrib_mcp.server.searching import Searching
 
 
 class Recipe:
@@ -37,7 +38,7 @@ class Recipe:
         self._arguments["plugins"] = list(self._arguments.get("plugins", ()))
         narrowed = len(chosen) < len(self._arguments["tools"])
         self._show = chosen if narrowed and all(isinstance(t, str) for t in chosen) else []
-        self._search = _searchable() if search else None
+        self._search = Searching(self._arguments["settings"]) if search else None
         self.store: Any = self._arguments.get("store")
         self.session = self._arguments.get("session")
         self.secrets = [self.store] if isinstance(self.store, str) and "@" in self.store else []
@@ -77,13 +78,3 @@ class Recipe:
 def keeps_state(tool: Tool) -> bool:
     """Whether one call may see what another left. Any MCP server might keep state."""
     return tool.stateful or tool.source.startswith(SOURCE_PREFIX)
-
-
-def _searchable() -> Callable[[Toolbox], Toolbox]:
-    try:
-        from toolcrib_search import searchable
-    except ModuleNotFoundError as error:
-        if error.name != "toolcrib_search":
-            raise
-        raise ValueError("Searching needs toolcrib-search. Install it.") from None
-    return searchable
