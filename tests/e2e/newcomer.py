@@ -62,6 +62,8 @@ class Terminal:
             "TOOLCRIB_HOME": str(folder / ".home"),
             "PIP_FIND_LINKS": strangers,
             "UV_FIND_LINKS": strangers,
+            # Most of what pip installs is never imported, so compiling it is wasted.
+            "PIP_COMPILE": "false",
         }
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
         self._bash = subprocess.Popen(
