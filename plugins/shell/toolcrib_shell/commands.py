@@ -14,6 +14,7 @@ from toolcrib_shell.launching import (
     Seconds,
     encoded,
     find_program,
+    program_path,
     python_command,
     working_folder,
 )
@@ -80,7 +81,8 @@ class ExecuteCommandTool(StatelessTool):
     def _find_shell(self, context: ToolContext) -> str:
         search_path = self._launcher.environment(context).get("PATH")
         if self._shell:
-            return find_program(self._shell, search_path)
+            shell = program_path(context, self._shell) if "/" in self._shell else self._shell
+            return find_program(shell, search_path)
         return shutil.which("bash", path=search_path) or "/bin/sh"
 
     def close(self) -> None:
@@ -132,7 +134,7 @@ class RunPythonTool(StatelessTool):
             snippet = Path(folder, "snippet.py")
             snippet.write_bytes(encoded(code, "code"))
             return await self._launcher.run(
-                [*python_command(self._python, "run_file.py"), str(snippet)],
+                [*python_command(context, self._python, "run_file.py"), str(snippet)],
                 context,
                 cwd=working_folder(context, working_dir),
                 timeout=timeout,

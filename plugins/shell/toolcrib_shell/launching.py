@@ -36,7 +36,10 @@ class Launcher:
         self._leftovers = Leftovers()
 
     def environment(self, context: ToolContext) -> dict[str, str]:
-        return child_environment(context.environ, self.env, self.secrets)
+        # Python trusts a .pyc while its source has the same size and the same whole second, so
+        # one that a call left behind could hide a quick edit from the next.
+        passed_on = child_environment(context.environ, self.env, self.secrets)
+        return {"PYTHONDONTWRITEBYTECODE": "1", **passed_on}
 
     def limited(self, timeout: float) -> float:
         return min(timeout, self._max_timeout)
@@ -122,13 +125,19 @@ def find_program(name: str, search_path: str | None) -> str:
     )
 
 
-def python_command(python: Path | None, script: str) -> list[str]:
+def program_path(context: ToolContext, setting: str | Path) -> str:
+    """A setting's path. The process's own folder would not do: it differs from runner to runner."""
+    # Links are not followed: a virtual environment's interpreter is one.
+    return os.path.abspath((context.root or context.cwd) / os.path.expanduser(setting))
+
+
+def python_command(context: ToolContext, python: Path | None, script: str) -> list[str]:
     """The command that runs one of this package's scripts in the chosen interpreter."""
-    # The path is not resolved: a virtual environment's interpreter is a link.
-    interpreter = os.path.abspath(os.path.expanduser(python)) if python else sys.executable
+    interpreter = program_path(context, python) if python else sys.executable
     if not shutil.which(interpreter):
         raise ToolError(
-            f"There is no interpreter at {interpreter}. Give its path in the setting `python`.",
+            f"There is no interpreter at {interpreter}. Give its path in the setting `python`; "
+            "a relative one starts at the root, or at the config's folder.",
             "not_configured",
         )
     # Unbuffered, so that what was printed before a timeout is kept.

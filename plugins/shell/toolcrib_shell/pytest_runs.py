@@ -47,7 +47,7 @@ class RunPytestTool(StatelessTool):
     async def __call__(
         self,
         context: ToolContext,
-        test_path: str,
+        test_path: str | None = None,
         args: list[str] | None = None,
         working_dir: str | None = None,
         verbose: bool = False,
@@ -57,7 +57,8 @@ class RunPytestTool(StatelessTool):
         """Run the tests.
 
         Args:
-            test_path: A folder, a file or `file::test`, relative to the working directory.
+            test_path: A folder, a file or `file::test`, relative to the working directory. By
+                default, all the tests.
             args: More arguments for pytest, one word each, such as ["-k", "login"].
             working_dir: The folder to run in; by default the current one.
             verbose: List every test in the output.
@@ -66,9 +67,9 @@ class RunPytestTool(StatelessTool):
         """
         cwd = working_folder(context, working_dir)
         encoded("".join(args or ()), "args")
-        encoded(test_path, "test_path")
-        arguments = [_target(context, cwd, test_path), *(["-v"] if verbose else []), *(args or ())]
-        command = python_command(self._python, "report_pytest.py")
+        targets = [] if test_path is None else [_target(context, cwd, test_path)]
+        arguments = [*targets, *(["-v"] if verbose else []), *(args or ())]
+        command = python_command(context, self._python, "report_pytest.py")
         with TemporaryDirectory(prefix="toolcrib-", ignore_cleanup_errors=True) as folder:
             path = Path(folder, "report.json")
             result = await self._launcher.run(
@@ -97,6 +98,7 @@ class RunPytestTool(StatelessTool):
 
 
 def _target(context: ToolContext, cwd: Path, test_path: str) -> str:
+    encoded(test_path, "test_path")
     file, separator, test = test_path.partition("::")
     file = os.path.expanduser(file) or "."
     if not os.path.exists(context.path(cwd / file)):

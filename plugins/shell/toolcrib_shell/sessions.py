@@ -4,7 +4,7 @@ import json
 import shlex
 import time
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from concurrent.futures import Future
 from pathlib import Path
 from typing import Any
@@ -51,7 +51,7 @@ class _Session(StatefulTool):
         self.reset()
 
     @abstractmethod
-    def _command(self, env: Mapping[str, str], status_fd: int) -> Sequence[str]:
+    def _command(self, context: ToolContext, status_fd: int) -> Sequence[str]:
         """The interpreter's command line."""
 
     async def _run(
@@ -83,10 +83,9 @@ class _Session(StatefulTool):
         return result_of(outcome, duration, note, new_session=is_new, state_lost=lost)
 
     def _start(self, context: ToolContext) -> LiveProcess:
-        env = self._launcher.environment(context)
         return LiveProcess(
-            lambda status_fd: self._command(env, status_fd),
-            env,
+            lambda status_fd: self._command(context, status_fd),
+            self._launcher.environment(context),
             working_folder(context),
             self._launcher.max_output,
         )
@@ -155,8 +154,8 @@ class ShellSessionTool(_Session):
         )
         return await self._run(context, encoded(request, "command"), timeout, restart)
 
-    def _command(self, env: Mapping[str, str], status_fd: int) -> Sequence[str]:
-        bash = find_program("bash", env.get("PATH"))
+    def _command(self, context: ToolContext, status_fd: int) -> Sequence[str]:
+        bash = find_program("bash", self._launcher.environment(context).get("PATH"))
         move = f"{_SHELL_STATUS_FD}>&{status_fd} {status_fd}>&-"
         start = 'exec "$0" --noprofile --norc -O expand_aliases -s'
         return [bash, "-c", start if status_fd == _SHELL_STATUS_FD else f"{start} {move}", bash]
@@ -166,7 +165,8 @@ class PythonSessionTool(_Session):
     """Run Python in an interpreter that stays alive between calls, as in a notebook.
 
     Variables, imports and definitions are kept. The value of a final expression is printed, and
-    `await` works at the top level.
+    `await` works at the top level. After editing a module that it has imported, reload that
+    module or restart.
     """
 
     name = "python_session"
@@ -204,8 +204,8 @@ class PythonSessionTool(_Session):
         request = json.dumps(code.removeprefix("\ufeff")).encode() + b"\n"
         return await self._run(context, request, timeout, restart)
 
-    def _command(self, env: Mapping[str, str], status_fd: int) -> Sequence[str]:
-        return [*python_command(self._python, "run_session.py"), str(status_fd)]
+    def _command(self, context: ToolContext, status_fd: int) -> Sequence[str]:
+        return [*python_command(context, self._python, "run_session.py"), str(status_fd)]
 
 
 def _given(text: str | None, name: str, restart: bool) -> str:

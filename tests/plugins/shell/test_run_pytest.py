@@ -125,3 +125,13 @@ def test_another_interpreter_needs_no_toolcrib_but_does_need_pytest(open_box, ro
     error = box.call("run_pytest", {"test_path": "."}).error
     assert error.kind == "not_configured"
     assert "pytest is not installed" in error.message
+
+
+def test_with_no_path_the_project_says_where_its_tests_are(box, root):
+    (root / "pytest.ini").write_text("[pytest]\ntestpaths = test_a.py")
+    (root / "test_a.py").write_text("def test_a(): ...")
+    (root / "test_b.py").write_text("def test_b(): assert False")
+
+    result = box.call("run_pytest", {}).data
+
+    assert (result["success"], result["counts"]["passed"], result["command"]) == (True, 1, "pytest")
