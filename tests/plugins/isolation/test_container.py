@@ -97,6 +97,14 @@ def test_what_is_missing_is_named(tool, settings, words):
     assert error.kind == "not_configured" and words in error.message
 
 
+def test_relative_files_and_volumes_start_at_the_root(tmp_path):
+    (tmp_path / "source").write_text("a")
+    mounted = {"with_files": [FileSpec("/f", source="source")], "with_volumes": [Volume(".", "/v")]}
+    tool = script("cat /f /v/source", **mounted)
+    with Toolbox([tool], root=tmp_path, settings={"*": settings_for("container")}) as box:
+        assert box["t"]()["stdout"] == "aa"
+
+
 def test_other_runners_refuse_files_and_volumes():
     tool = script("true", with_files=[FileSpec("/f", content="")])
     with Toolbox([tool], settings={"t": {"runner": "process"}}) as box:

@@ -92,6 +92,13 @@ def test_a_pin_comes_before_the_hosts_package_and_other_packages_are_absent(crib
     assert crib.toolbox([FunctionTool(look, requirements=requirements)])["look"]() == ["0.1", None]
 
 
+def test_the_process_runner_honours_requirements():
+    tools = [pinned("gadget==1.0"), FunctionTool(version, name="bare")]
+    with Toolbox(tools, settings={"*": {"runner": "process"}}) as box:
+        assert box["version"]() == "1.0"
+        assert "No module named 'gadget'" in box.call("bare").text
+
+
 def test_a_plugins_tool_is_imported_from_its_package(crib):
     source = """
         from toolcrib import function_tool

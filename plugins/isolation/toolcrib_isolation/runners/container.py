@@ -103,7 +103,7 @@ class ContainerRunner(IsolatedRunner):
             is_ours = launch.folder is not None and path.is_relative_to(launch.folder)
             words += _mount(str(path), str(self._inside(path)), "ro,z" if is_ours else "ro")
         for file in tool.with_files:
-            words += _mount(str(launch.add_file(_content(file))), file.destination, "z")
+            words += _mount(str(launch.add_file(_content(file, call))), file.destination, "z")
         for volume in tool.with_volumes:
             words += _mount(_source(volume, call), *volume.path.split(":", 1))
         if tool.function is None and (environment := self._environment(tool)):
@@ -139,11 +139,15 @@ def _mount(source: str, destination: str, options: str = "rw") -> Iterator[str]:
     yield f"--volume={source}:{destination}:{options}"
 
 
-def _content(file: FileSpec) -> bytes:
+def _on_host(path: str, call: Call) -> Path:
+    return (call.context.root or call.toolbox.config_dir) / os.path.expanduser(path)
+
+
+def _content(file: FileSpec, call: Call) -> bytes:
     if file.content is not None:
         return file.content.encode()
     try:
-        return Path(os.path.expandvars(file.source or "")).expanduser().read_bytes()
+        return _on_host(os.path.expandvars(file.source or ""), call).read_bytes()
     except OSError as error:
         fault = f"The source of {file.destination} cannot be read: {error}. Correct with_files."
         raise ToolError(fault, "not_configured") from None
@@ -152,7 +156,7 @@ def _content(file: FileSpec) -> bytes:
 def _source(volume: Volume, call: Call) -> str:
     if "/" not in volume.name and not volume.name.startswith((".", "~")):
         return volume.name
-    folder = (call.context.root or call.toolbox.config_dir) / os.path.expanduser(volume.name)
+    folder = _on_host(volume.name, call)
     if not folder.exists():
         fault = f"{call.tool.name} mounts {folder}, which does not exist. Create it."
         raise ToolError(fault, "not_configured")

@@ -48,16 +48,23 @@ class VenvRunner(IsolatedRunner):
 
 
 class ProcessRunner(VenvRunner):
-    """Runs tools in processes that have the host's own packages. It takes the same settings."""
+    """Runs tools in processes that have the host's own packages. It takes the same settings.
+
+    A tool with `requirements` gets its environment all the same.
+    """
 
     def _needs_environment(self, tool: Tool) -> bool:
-        return False
+        return bool(tool.requirements)
 
     def _loan(self, tool: Tool) -> Loan:
+        if tool.requirements:
+            return super()._loan(tool)
         self._packer._imports(tool)  # A tool that cannot be sent fails before a process starts.
         return Loan((), ())
 
     def _python(self, environment: Environment | None) -> tuple[str, list[str]]:
+        if environment is not None:
+            return super()._python(environment)
         return sys.executable, [os.path.abspath(folder) for folder in sys.path]
 
 

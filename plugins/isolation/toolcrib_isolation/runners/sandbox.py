@@ -6,10 +6,10 @@ import os
 import shutil
 import subprocess
 import sys
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from toolcrib import ToolError
 from toolcrib.support import child_environment, home_folder
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from toolcrib import Call
     from toolcrib_isolation.children import Child, Launch
     from toolcrib_isolation.environments import Environment
+    from toolcrib_isolation.packing.parcel import Progress
 
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/nix/store")
 _SETTINGS = (
@@ -61,6 +62,36 @@ class SandboxRunner(IsolatedRunner):
             if not path.exists():
                 raise ValueError(f"The mount {path} does not exist. Create it, or leave it out.")
             self._mounts[path] = mount.endswith(":rw")
+
+    async def run(
+        self, call: Call, settings: Mapping[str, Any], state: Any, progress: Progress
+    ) -> tuple[Any, Any]:
+        try:
+            return await super().run(call, settings, state, progress)
+        except ToolError as error:
+            if notes := "".join(self._out_of_sight(call, settings, error.message)):
+                raise ToolError(error.message + notes, error.kind) from None
+            raise
+
+    def _out_of_sight(self, call: Call, settings: Mapping[str, Any], message: str) -> Iterator[str]:
+        """A note on each path setting that an error names, and that the sandbox hides.
+
+        The tool cannot tell such a path from one that does not exist.
+        """
+        visible = [*map(Path, _SYSTEM), *self._shared(call), *self._mounts, *_interpreter()]
+        for name, setting in settings.items():
+            if not isinstance(setting, Path):
+                continue
+            path = os.path.abspath((call.context.root or call.cwd) / os.path.expanduser(setting))
+            if path not in message and str(setting) not in message:
+                continue
+            for needed in map(Path, (path, os.path.realpath(path))):
+                if not any(needed.is_relative_to(folder) for folder in visible):
+                    yield (
+                        f" The sandbox hides {needed}, which the setting `{name}` leads to. Add it "
+                        "to `mounts`; for a program, add the whole folder that it is installed in."
+                    )
+                    break
 
     def _python(self, environment: Environment | None) -> tuple[str, list[str]]:
         return str(environment.python) if environment else sys.executable, []
