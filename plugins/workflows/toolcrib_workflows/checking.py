@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import shlex
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +12,8 @@ from toolcrib_workflows.steps import CompiledStep, hint
 
 if TYPE_CHECKING:
     from toolcrib_workflows.running import Definition
+
+NESTING_SETTING = "workflows.paths"
 
 
 def problems(definition: Definition, toolbox: Toolbox) -> list[Problem]:
@@ -29,7 +33,9 @@ def _problems(path: list[Definition], toolbox: Toolbox, seen: set[Definition]) -
         place = f"{path[-1].where}, step {step.name!r}"
         if step.tool not in toolbox:
             message = f"{place}: The toolbox has no tool called {step.tool!r}."
-            yield Problem("unknown-tool", message, f"Select it.{hint(step.tool, toolbox.tools)}")
+            fix = _how_to_nest(path[-1].where, step.tool)
+            fix = fix or f"Select it.{hint(step.tool, toolbox.tools)}"
+            yield Problem("unknown-tool", message, fix)
             continue
         tool = toolbox[step.tool]
         try:
@@ -45,6 +51,19 @@ def _problems(path: list[Definition], toolbox: Toolbox, seen: set[Definition]) -
             yield from _problems([*path, nested], toolbox, seen)
 
 
+def _how_to_nest(where: str, tool: str) -> str | None:
+    """Advice for a step that seems to mean another workflow's file."""
+    stem = tool.removeprefix("workflows:").removesuffix(".toml")
+    file = os.path.join(os.path.dirname(where), f"{stem}.toml")
+    if not (tool.endswith(".toml") or os.path.isfile(file)):
+        return None
+    return (
+        f"To nest {file}, list it in the setting {NESTING_SETTING}, as in --set "
+        f"{NESTING_SETTING}={shlex.quote(file)}, and use its name, which by default is "
+        f"{os.path.basename(stem)!r}."
+    )
+
+
 def _argument_faults(step: CompiledStep, tool: Any) -> Iterator[tuple[str, str, str]]:
     schema, given = tool.parameters, step.step.args
     known = [arg.name for arg in tool.args]
@@ -54,7 +73,7 @@ def _argument_faults(step: CompiledStep, tool: Any) -> Iterator[tuple[str, str, 
         yield "unknown-argument", f"{tool.name} has no argument {name!r}.", hint(name, known)[1:]
     for name in missing:
         yield "missing-argument", f"{tool.name} needs the argument {name!r}.", "Add it to args."
-    if not (unknown or missing or step.args.expressions):
+    if not (unknown or missing or step.args.expressions or step.faults):
         tool.validate_inputs(step.args.render({}))
 
 

@@ -52,6 +52,8 @@ def run(
             raise ValueError(" ".join(map(_line, problems)))
         progress = options.progress if sys.stderr.isatty() else _Log()
         result = toolbox.call(f"workflows:{workflow.name}", inputs, key=key, progress=progress)
+        if result.error and result.error.kind == "approval_required":
+            _show_waiting(toolbox, result.call_id)
     options.report(result)
 
 
@@ -59,18 +61,10 @@ def run(
 @click.argument("files", nargs=-1, required=True, metavar="FILE...")
 @ToolboxOptions.add_to
 def check(files: tuple[str, ...], options: ToolboxOptions) -> None:
-    """Report unknown tools, arguments and steps, and cycles. No step runs."""
-    from toolcrib_workflows.workflow import Workflow
-
+    """Report unknown tools, arguments, inputs and steps, and cycles. No step runs."""
     found: list[Problem] = []
     for file in files:
-        try:
-            workflow = Workflow.load(file)
-        except ValueError as error:
-            problems = [Problem("invalid-workflow", str(error))]
-        else:
-            with redirect_stdout(sys.stderr), _opened(workflow, options) as (_, problems):
-                pass
+        problems = _problems_in(file, options)
         found += problems
         for line in () if options.json else [*map(_line, problems)] or [f"{file}: ok"]:
             click.echo(_printable(line))
@@ -87,6 +81,34 @@ def graph(file: str) -> None:
     from toolcrib_workflows.workflow import Workflow
 
     click.echo(Workflow.load(file).graph())
+
+
+def _problems_in(file: str, options: ToolboxOptions) -> list[Problem]:
+    from toolcrib_workflows.faults import InvalidWorkflow
+    from toolcrib_workflows.workflow import Workflow
+
+    workflow: Workflow | None
+    try:
+        workflow, faults = Workflow.load(file), []
+    except InvalidWorkflow as error:
+        workflow, faults = error.draft, error.faults
+    except ValueError as error:
+        workflow, faults = None, [str(error)]
+    found = [Problem("invalid-workflow", fault) for fault in faults]
+    if workflow is not None:
+        try:
+            with redirect_stdout(sys.stderr), _opened(workflow, options) as (_, problems):
+                found += problems
+        except ValueError:
+            if not found:  # Otherwise this file may be the cause, as one of workflows.paths.
+                raise
+    return found
+
+
+def _show_waiting(toolbox: Toolbox, call_id: str) -> None:
+    for call in (call.to_dict() for call in toolbox.pending if call.id == call_id):
+        arguments = json.dumps(call["arguments"], ensure_ascii=False)
+        click.echo(_printable(f"Waiting: {call['tool']} {arguments}"), err=True)
 
 
 @contextmanager
@@ -123,6 +145,10 @@ def _is_installed(name: str) -> bool:
 
 
 def _with_reason(problem: Problem, reasons: dict[str, str]) -> Problem:
+    from toolcrib_workflows.checking import NESTING_SETTING
+
+    if NESTING_SETTING in problem.fix:
+        return problem
     for ending, reason in reasons.items():
         if problem.code == "unknown-tool" and problem.message.endswith(ending):
             return dataclasses.replace(problem, fix=reason)

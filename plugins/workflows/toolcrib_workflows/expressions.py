@@ -12,9 +12,10 @@ from typing import Any
 import jmespath
 from jmespath import exceptions, functions
 
+from toolcrib_workflows.lookups import Lookups, Node, is_false
+
 MOST_CHARACTERS = 2_000
 
-Node = dict[str, Any]
 Path = tuple[str, ...]
 
 # These evaluate their first part on the current value, and the others on what that gave.
@@ -51,8 +52,8 @@ class Expression:
             raise ValueError(f"An expression has at most {MOST_CHARACTERS:,} characters.")
         try:
             with warnings.catch_warnings(action="ignore", category=PendingDeprecationWarning):
-                self._compiled = jmespath.compile(self.text)
-            tree: Any = self._compiled.parsed
+                tree: Any = jmespath.compile(self.text).parsed
+            self._tree: Node = tree
             faults = list(_faults(tree))
             paths = _reads(tree)
             self.out_of_reach = list(_out_of_reach(tree, at_top=True))
@@ -67,20 +68,23 @@ class Expression:
         self.steps = {path[1] for path in paths if path[0] == "steps"}
 
     def evaluate(self, scope: dict[str, Any]) -> Any:
+        lookups, value, cause = Lookups(_OPTIONS, scope.get("inputs")), None, None
         try:
-            return self._compiled.search(scope, _OPTIONS)
+            value = lookups.visit(self._tree, scope)
         except exceptions.JMESPathTypeError as error:
             # Its own message holds the whole value, which may be megabytes long.
             wanted = " or ".join(error.expected_types)
             cause = f"{error.function_name}() takes {wanted}, and got {error.actual_type}"
         except Exception as error:  # jmespath lets Python's own through, as for 1 < 'a'.
             cause = str(error)[:200]
-        raise ValueError(f"{self} failed: {cause}.")
+        if fault := lookups.fault():
+            raise ValueError(f"{self} {fault} If it may be absent, add a fallback: ... || `null`.")
+        if cause is not None:
+            raise ValueError(f"{self} failed: {cause}.")
+        return value
 
     def holds(self, scope: dict[str, Any]) -> bool:
-        """By JMESPath's rule, under which 0 is true."""
-        value = self.evaluate(scope)
-        return value is not False and value not in (None, "", [], {})
+        return not is_false(self.evaluate(scope))
 
     def __str__(self) -> str:
         return repr(self.text if len(self.text) <= 120 else f"{self.text[:117]}...")

@@ -10,12 +10,14 @@ from typing import Any
 
 from toolcrib import Arg
 from toolcrib.support import json_data
+from toolcrib_workflows.faults import Faults
 from toolcrib_workflows.steps import Step, hint
 
 MOST_CHARACTERS = 1_000_000
 
 Table = dict[str, Any]
 
+_KEYS = ("name", "description", "inputs", "steps", "result")
 _STEP_KEYS = [field.name for field in dataclasses.fields(Step) if field.name != "name"]
 _INPUT_KEYS = {
     "type": (str, "a string"),
@@ -26,12 +28,26 @@ _INPUT_KEYS = {
 }
 
 
-def read(file: Path) -> Table:
-    document = _parse(file)
-    _check_keys(str(file), document, ("name", "description", "inputs", "steps", "result"))
-    inputs = [_input(*found) for found in _tables(file, document, "input", _INPUT_KEYS)]
-    steps = [_step(*found) for found in _tables(file, document, "step", _STEP_KEYS)]
-    return {"name": file.stem, **document, "inputs": inputs, "steps": steps}
+def read(file: Path) -> tuple[Table, Faults]:
+    """The arguments, less whatever the faults are about."""
+    faults = Faults()
+    document = _known(str(file), _parse(file), _KEYS, faults)
+    inputs, steps = [], []
+    for name, table in _tables(file, document, "input").items():
+        place, arg = f"{file}, input {name!r}", None
+        with faults.noting(place):
+            arg = _input(name, _known(place, table, _INPUT_KEYS, faults))
+        inputs.append(arg or Arg(name or "_"))
+    for name, table in _tables(file, document, "step").items():
+        fields = _known(f"{file}, step {name!r}", table, _STEP_KEYS, faults)
+        steps.append(Step(name, **{"tool": "", **fields}))
+    return {"name": file.stem, **document, "inputs": inputs, "steps": steps}, faults
+
+
+def workflows_in(folder: Path) -> list[Path]:
+    """Its TOML files that have steps. A config or a pyproject.toml may lie beside them."""
+    # Editors and macOS leave hidden files beside the real ones.
+    return [file for file in sorted(folder.glob("[!.]*.toml")) if "steps" in _parse(file)]
 
 
 def _parse(file: Path) -> Table:
@@ -51,37 +67,23 @@ def _parse(file: Path) -> Table:
     )
 
 
-def _tables(
-    file: Path, document: Table, kind: str, keys: Collection[str]
-) -> list[tuple[str, str, Table]]:
-    """Each input or step: its place for messages, its name and its table."""
+def _tables(file: Path, document: Table, kind: str) -> dict[str, Table]:
     tables = document.get(f"{kind}s", {})
     if not isinstance(tables, dict) or not all(isinstance(t, dict) for t in tables.values()):
         raise ValueError(f"{file}: Write each {kind} as a table, headed [{kind}s.NAME].")
-    found = [(f"{file}, {kind} {name!r}", name, table) for name, table in tables.items()]
-    for place, _, table in found:
-        _check_keys(place, table, keys)
-    return found
+    return tables
 
 
-def _check_keys(place: str, table: Table, keys: Collection[str]) -> None:
+def _known(place: str, table: Table, keys: Collection[str], faults: Faults) -> Table:
     for key in table:
         if key not in keys:
             advice = " Move it above the first table." if key == "result" else hint(key, keys)
-            raise ValueError(f"{place}: The key {key!r} is unknown here.{advice}")
+            faults.add(place, [f"The key {key!r} is unknown here.{advice}"])
+    return {key: value for key, value in table.items() if key in keys}
 
 
-def _input(place: str, name: str, table: Table) -> Arg:
+def _input(name: str, table: Table) -> Arg:
     for key, value in table.items():
         if not isinstance(value, _INPUT_KEYS[key][0]):
-            raise ValueError(f"{place}: {key} must be {_INPUT_KEYS[key][1]}.")
-    try:
-        return Arg(name, **{"required": "default" not in table, **json_data(table)})
-    except ValueError as error:
-        raise ValueError(f"{place}: {error}") from None
-
-
-def _step(place: str, name: str, table: Table) -> Step:
-    if "tool" not in table:
-        raise ValueError(f'{place}: It names no tool. Add tool = "NAME".')
-    return Step(name, **table)
+            raise ValueError(f"{key} must be {_INPUT_KEYS[key][1]}.")
+    return Arg(name, **{"required": "default" not in table, **json_data(table)})

@@ -61,12 +61,12 @@ class _Workflows:
         return self._tools
 
     def _load(self) -> list[Tool]:
+        from toolcrib_workflows.files import workflows_in
         from toolcrib_workflows.workflow import Workflow
 
         found: dict[str, tuple[Path, Tool]] = {}
         for path in self._paths:
-            # Editors and macOS leave hidden files beside the real ones.
-            for file in sorted(path.glob("[!.]*.toml")) if path.is_dir() else [path]:
+            for file in workflows_in(path) if path.is_dir() else [path]:
                 workflow = Workflow.load(file)
                 first, _ = found.setdefault(workflow.name, (file, workflow.tool))
                 if not first.samefile(file):

@@ -70,7 +70,12 @@ class _Run:
             if failed := [step for step in batch if step.name in self._errors]:
                 step = min(failed, key=lambda step: _is_pause(self._errors[step.name]))
                 error = self._errors[step.name]
-                raise error if _is_pause(error) else self._failure(f"step {step.name!r}", error)
+                if not _is_pause(error):
+                    raise self._failure(f"step {step.name!r}", error)
+                # The error itself goes on, because it carries the id of the call that waits.
+                error.message = f"{definition.where}, step {step.name!r}: {error.message}"
+                error.args = (error.message,)
+                raise error
         if definition.result is None:
             return {step.name: self._results[step.name] for step in definition.steps}
         try:

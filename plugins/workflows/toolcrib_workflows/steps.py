@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import heapq
 import re
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from difflib import get_close_matches
 from graphlib import CycleError, TopologicalSorter
@@ -45,32 +45,36 @@ class CompiledStep:
 
     Attributes:
         needs: The steps that must end before it starts.
+        faults: What is wrong with its references. With any, it must not run.
     """
 
     def __init__(self, step: Step, inputs: Collection[str], steps: Collection[str]) -> None:
-        _check_fields(step)
         self.step, self.name, self.tool = step, step.name, step.tool
         self.args = Template(step.args)
-        self.when = None if step.when is None else _condition(step.when)
+        self.faults = [*self.args.faults]
+        self.when = None
+        try:
+            self.when = None if step.when is None else _condition(step.when)
+        except ValueError as error:
+            self.faults.append(str(error))
         expressions = [*self.args.expressions, *filter(None, [self.when])]
-        check_references(expressions, inputs, steps)
+        self.faults += reference_faults(expressions, inputs, steps)
         for name in step.after:
             if name not in steps:
-                raise ValueError(f"after names the unknown step {name!r}.{hint(name, steps)}")
+                self.faults.append(f"after names the unknown step {name!r}.{hint(name, steps)}")
         self.needs = {name for found in expressions for name in found.steps}.union(step.after)
 
 
-def check_references(
+def reference_faults(
     expressions: Iterable[Expression], inputs: Collection[str], steps: Collection[str]
-) -> None:
+) -> Iterator[str]:
     for found in expressions:
         for kind, named, known in (("input", found.inputs, inputs), ("step", found.steps, steps)):
-            if unknown := sorted(named.difference(known)):
-                advice = hint(unknown[0], known)
-                raise ValueError(f"{found} reads the unknown {kind} {unknown[0]!r}.{advice}")
+            for unknown in sorted(named.difference(known)):
+                yield f"{found} reads the unknown {kind} {unknown!r}.{hint(unknown, known)}"
         for start, name in found.out_of_reach:
             if name in (inputs if start == "inputs" else steps):
-                raise ValueError(
+                yield (
                     f"{found} reads {start}.{name} where JMESPath sees only the current item. "
                     f"Pass it to the tool instead, or write @.{start}.{name} for the item's own."
                 )
@@ -88,18 +92,27 @@ def hint(word: str, choices: Collection[str]) -> str:
     return f" There are: {', '.join(list(choices)[:30])}." if choices else " There are none."
 
 
+def cycle_faults(steps: Sequence[CompiledStep]) -> Iterator[str]:
+    """A fault for each cycle, except those that share a step with an earlier one."""
+    needs = {step.name: sorted(step.needs) for step in steps}
+    while True:
+        try:
+            TopologicalSorter(needs).prepare()
+            return
+        except CycleError as error:
+            cycle = error.args[1][::-1]
+        yield (
+            f"step {cycle[0]!r}: It waits for itself, in the cycle {' -> '.join(cycle)}. "
+            "Remove one of those references."
+        )
+        needs.update({name: [] for name in cycle})
+
+
 def in_order(steps: Sequence[CompiledStep]) -> list[CompiledStep]:
     """Each step after those that it needs, and otherwise as written."""
     position = {step.name: number for number, step in enumerate(steps)}
     sorter = TopologicalSorter({step.name: sorted(step.needs) for step in steps})
-    try:
-        sorter.prepare()
-    except CycleError as error:
-        cycle = error.args[1][::-1]
-        raise ValueError(
-            f"step {cycle[0]!r}: It waits for itself, in the cycle {' -> '.join(cycle)}. "
-            "Remove one of those references."
-        ) from None
+    sorter.prepare()
     ordered: list[CompiledStep] = []
     ready: list[int] = []
     while sorter.is_active():
@@ -116,17 +129,19 @@ def _condition(text: str) -> Expression:
     return Expression(text[3:-2] if is_wrapped else text)
 
 
-def _check_fields(step: Step) -> None:
-    check_name(step.name)
-    if not isinstance(step.tool, str) or not step.tool or re.search(r"[*?[]|\$\{\{", step.tool):
-        raise ValueError("tool must be the name of one tool, with no pattern or reference.")
+def field_faults(step: Step) -> Iterator[tuple[str, str]]:
+    """Each malformed field, with what it should be."""
+    if step.tool == "":
+        yield "tool", 'It names no tool. Add tool = "NAME".'
+    elif not isinstance(step.tool, str) or re.search(r"[*?[]|\$\{\{", step.tool):
+        yield "tool", "tool must be the name of one tool, with no pattern or reference."
     if not isinstance(step.args, Mapping):
-        raise ValueError('args must be a table, such as { path = "notes.txt" }.')
+        yield "args", 'args must be a table, such as { path = "notes.txt" }.'
     if not isinstance(step.when, str | None):
-        raise ValueError('when must be an expression in a string, such as "inputs.notify".')
+        yield "when", 'when must be an expression in a string, such as "inputs.notify".'
     if not isinstance(step.after, list | tuple) or not all(isinstance(n, str) for n in step.after):
-        raise ValueError("after must be a list of the names of steps.")
+        yield "after", "after must be a list of the names of steps."
     if type(step.retries) is not int or not 0 <= step.retries <= MOST_RETRIES:
-        raise ValueError(f"retries must be a whole number from 0 to {MOST_RETRIES}.")
+        yield "retries", f"retries must be a whole number from 0 to {MOST_RETRIES}."
     if type(step.retry_delay) not in (int, float) or not 0 <= step.retry_delay <= 60:
-        raise ValueError("retry_delay must be a number of seconds from 0 to 60.")
+        yield "retry_delay", "retry_delay must be a number of seconds from 0 to 60."

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 from toolcrib.support import json_data
@@ -14,6 +15,8 @@ _OPENING = "${{"
 # Braces count only outside JMESPath's three kinds of quotes.
 _TOKEN = re.compile(r"""(['"`])(?:\\.|(?!\1)[^\\])*+\1|[{}'"`]""", re.DOTALL)
 
+_LOOKALIKE = re.compile(r"(\{\{|\$\{)[^{}]{0,200}?(?<![\w.])(?:steps|inputs)\.\w[^{}]{0,60}\}{0,2}")
+
 
 class Template:
     """A string that is one reference gives its value. In a longer one, the value becomes text.
@@ -22,10 +25,12 @@ class Template:
 
     Attributes:
         expressions: Every reference in it.
+        faults: What is wrong with it. With any, it must not be rendered.
     """
 
     def __init__(self, value: Any) -> None:
         self.expressions: list[Expression] = []
+        self.faults: list[str] = []
         self._tree = self._compile(json_data(value))
 
     def render(self, scope: dict[str, Any]) -> Any:
@@ -34,26 +39,49 @@ class Template:
     def _compile(self, value: Any) -> Any:
         if isinstance(value, Mapping):
             if any(_OPENING in key for key in value):
-                raise ValueError("A key cannot hold a reference. Refer to the whole table instead.")
+                self.faults.append("A key cannot hold a reference. Refer to the whole table.")
             return {key: self._compile(item) for key, item in value.items()}
         if isinstance(value, list):
             return [self._compile(item) for item in value]
-        if not isinstance(value, str) or _OPENING not in value:
+        if not isinstance(value, str) or "{" not in value:
             return value
-        parts = _split(value)
+        parts: list[str | Expression] = []
+        with self._noting_faults():
+            for is_reference, text in _split(value):
+                with self._noting_faults():
+                    parts.append(Expression(text) if is_reference else _plain(text))
         self.expressions += [part for part in parts if isinstance(part, Expression)]
-        return parts[0] if len(parts) == 1 else parts
+        return parts[0] if len(parts) == 1 else tuple(parts)
+
+    @contextmanager
+    def _noting_faults(self) -> Iterator[None]:
+        try:
+            yield
+        except ValueError as error:
+            self.faults.append(str(error))
 
 
-def _split(text: str) -> tuple[str | Expression, ...]:
-    parts: list[str | Expression] = []
+def _split(text: str) -> Iterator[tuple[bool, str]]:
+    """The parts of a string, each with whether it is a reference."""
     position = 0
     while (opening := text.find(_OPENING, position)) >= 0:
+        if opening > position:
+            yield False, text[position:opening]
         start = opening + len(_OPENING)
         end = _closing(text, start)
-        parts += [text[position:opening], Expression(text[start:end])]
+        yield True, text[start:end]
         position = end + 2
-    return tuple(part for part in (*parts, text[position:]) if part != "")
+    if position < len(text):
+        yield False, text[position:]
+
+
+def _plain(text: str) -> str:
+    if found := _LOOKALIKE.search(text):
+        raise ValueError(
+            f"{found[0]!r} is not a reference, which is written ${{{{ ... }}}}. If it is meant as "
+            f"text, write its opening as ${{{{ '{found[1]}' }}}}."
+        )
+    return text
 
 
 def _closing(text: str, start: int) -> int:
@@ -82,7 +110,6 @@ def _as_text(expression: Expression, scope: dict[str, Any]) -> str:
     value = _render(expression, scope)
     if value is None:
         raise ValueError(
-            f"{expression} is null, so it has no text. Check its field names, or give it a "
-            "fallback: ... || 'none'."
+            f"{expression} is null, so it has no text. Give it a fallback: ... || 'none'."
         )
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

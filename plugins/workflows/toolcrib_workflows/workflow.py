@@ -5,17 +5,25 @@ from __future__ import annotations
 import dataclasses
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Any
 
 from toolcrib import Arg, Problem, Tool, Toolbox
 from toolcrib_workflows.checking import problems
+from toolcrib_workflows.faults import Faults, InvalidWorkflow
 from toolcrib_workflows.files import read
 from toolcrib_workflows.graph import mermaid
 from toolcrib_workflows.running import Definition
-from toolcrib_workflows.steps import CompiledStep, Step, check_name, check_references, in_order
+from toolcrib_workflows.steps import (
+    CompiledStep,
+    Step,
+    check_name,
+    cycle_faults,
+    field_faults,
+    in_order,
+    reference_faults,
+)
 from toolcrib_workflows.templates import Template
 
 MOST_STEPS = 500
@@ -38,7 +46,7 @@ class Workflow:
         requires: The tools that its steps name.
 
     Raises:
-        ValueError: For a malformed step, a reference to nothing, or a cycle.
+        ValueError: For malformed steps, references to nothing, and cycles.
     """
 
     def __init__(
@@ -53,23 +61,32 @@ class Workflow:
     ) -> None:
         where = f"Workflow {name!r}" if file is None else os.fspath(file)
         steps, inputs = list(steps), list(inputs)
-        with _located(f"{where}: "):
+        faults = Faults()
+        with faults.noting(where):
             _check_outline(name, description, steps, inputs)
+        if faults:
+            raise InvalidWorkflow(faults)
         step_names, input_names = (dict.fromkeys(x.name for x in part) for part in (steps, inputs))
-        checked, compiled = [], []
+        checked, compiled, template = [], [], None
         for arg in inputs:
-            with _located(f"{where}, input {arg.name!r}: "):
+            with faults.noting(f"{where}, input {arg.name!r}"):
                 checked.append(_checked_input(arg))
         for step in steps:
-            with _located(f"{where}, step {step.name!r}: "):
-                compiled.append(CompiledStep(step, input_names, step_names))
-        with _located(f"{where}, result: "):
-            template = None if result is None else Template(result)
-            check_references(template.expressions if template else (), input_names, step_names)
-        with _located(f"{where}, "):
-            self._definition = Definition(name, where, in_order(compiled), template)
+            with faults.noting(place := f"{where}, step {step.name!r}"):
+                check_name(step.name)
+                compiled.append(_compiled(step, input_names, step_names))
+                faults.add(place, compiled[-1].faults)
+        if result is not None:
+            with faults.noting(place := f"{where}, result"):
+                template = Template(result)
+                faults.add(place, template.faults)
+                faults.add(place, reference_faults(template.expressions, input_names, step_names))
+        faults.extend(f"{where}, {fault}" for fault in cycle_faults(compiled))
+        compiled = [step for step in compiled if step.tool]
+        ordered = compiled if faults else in_order(compiled)
+        self._definition = Definition(name, where, ordered, template)
         self.name = name
-        self.requires = tuple(dict.fromkeys(step.tool for step in steps))
+        self.requires = tuple(dict.fromkeys(step.tool for step in compiled))
         self.tool = Tool(
             name,
             description or f"A workflow that calls {', '.join(self.requires)}.",
@@ -78,11 +95,20 @@ class Workflow:
             delegates=True,
             source="workflows",
         )
+        if faults:
+            raise InvalidWorkflow(faults, self)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Workflow:
         """Read a TOML file. Raises `ValueError`, naming the file and the step."""
-        return cls(**read(Path(path).expanduser()), file=path)
+        arguments, faults = read(Path(path).expanduser())
+        try:
+            workflow = cls(**arguments, file=path)
+        except InvalidWorkflow as error:
+            raise InvalidWorkflow([*faults, *error.faults], error.draft) from None
+        if faults:
+            raise InvalidWorkflow(faults, workflow)
+        return workflow
 
     def check(self, toolbox: Toolbox) -> list[Problem]:
         """What would keep it from starting in this toolbox, in nested workflows too."""
@@ -96,14 +122,13 @@ class Workflow:
         return f"<Workflow {self.name}>"
 
 
-@contextmanager
-def _located(place: str) -> Iterator[None]:
-    try:
-        yield
-    except ValueError as error:
-        raise ValueError(f"{place}{error}") from None
-    except RecursionError:
-        raise ValueError(f"{place}It is nested too deeply.") from None
+def _compiled(step: Step, inputs: Collection[str], steps: Collection[str]) -> CompiledStep:
+    """Malformed fields are left blank, so that the others can still be checked."""
+    malformed, blank = dict(field_faults(step)), Step(step.name, "")
+    blanks = {name: getattr(blank, name) for name in malformed}
+    compiled = CompiledStep(dataclasses.replace(step, **blanks), inputs, steps)
+    compiled.faults[:0] = malformed.values()
+    return compiled
 
 
 def _check_outline(name: str, description: str, steps: list[Step], inputs: list[Arg]) -> None:

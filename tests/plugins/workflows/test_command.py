@@ -82,6 +82,56 @@ def test_check_reports_each_file_and_run_refuses_alike(crib):
     assert (refused.exit_code, refused.stderr, notes()) == (2, f"Error: {unknown}\n", [])
 
 
+def test_check_reports_every_fault_of_a_file(crib):
+    save("""
+        result = "{{ steps.a }}"
+        [steps]
+        a = { tool = "ecoh", retry = 1, retries = -1 }
+        b = { tool = "echo", args.valeu = "${{ inputs.x }} ${{ steps.z }} ${{ }}" }
+        c = { tool = "echo", after = ["d"] }
+        d = { tool = "echo", after = ["c"] }
+        e = { after = ["e"] }
+    """)
+
+    result = crib.run("workflow", "check", "flow.toml")
+
+    expected = ["'retry'", "retries must", "is empty", "input 'x'", "step 'z'", "names no tool"]
+    expected += ["not a reference", "c -> d -> c", "e -> e", "'ecoh'", "argument 'valeu'"]
+    assert result.exit_code == 1
+    for words, line in zip(expected, result.stdout.splitlines(), strict=True):
+        assert words in line
+
+
+@pytest.mark.parametrize("name", ["inner", "inner.toml"])
+def test_a_step_that_names_a_sibling_file_is_told_how_to_nest(crib, name):
+    save('steps.s = { tool = "note", args.text = "a" }', "flows/inner.toml")
+
+    advice = crib.run("workflow", "check", save(f'steps.n.tool = "{name}"', "flows/outer.toml"))
+
+    setting, name = re.search(r"--set (\S+), .* is '(\w+)'", advice.stdout).groups()
+    outer = save(f'steps.n.tool = "{name}"', "flows/outer.toml")
+    assert (crib.run("workflow", "run", outer, "--set", setting).exit_code, notes()) == (0, ["a"])
+
+
+def test_a_folder_of_workflows_may_hold_other_toml(crib):
+    save('steps.s = { tool = "note", args.text = "a" }', "inner.toml")
+    save('project.name = "shop"', "pyproject.toml")
+    config = save('settings.workflows.paths = ["."]', "toolcrib.toml")
+
+    result = crib.run("workflow", "run", save('steps.n.tool = "inner"'), "--config", config)
+
+    assert (result.exit_code, notes()) == (0, ["a"])
+    broken = crib.run("workflow", "check", save('steps.n.after = ["z"]'), "--config", config)
+    assert (broken.exit_code, len(broken.stdout.splitlines())) == (1, 2)
+
+
+def test_a_pause_shows_the_step_and_its_arguments(crib):
+    result = crib.run("workflow", "run", save(FLOW), "count=2", "--mode", "ask", "--session", "s")
+
+    assert 'Waiting: send {"text": "x"}\n' in result.stderr
+    assert "flow.toml, step 'end': send is waiting" in result.stderr
+
+
 def test_graph_is_mermaid_in_which_text_stays_text(crib):
     assert crib.run("workflow", "graph", save(FLOW)).stdout.splitlines() == [
         "flowchart TD",

@@ -36,7 +36,12 @@ def read(box_of):
     [
         ("${{ steps.a.n }}", 1),
         ("${{steps.b[?n > `0`].a}}", [1]),
-        ("${{ steps.a.absent }}", None),
+        ("${{ steps.a.absent || `null` }}", None),
+        ("${{ not_null(steps.a.absent, steps.b[9].n, steps.a.n) }}", 1),
+        ("${{ steps.b[*].a }}", [1]),
+        ("${{ steps.b[?a].n }}", [2]),
+        ("${{ steps.b[?absent || `false`] }}", []),
+        ("${{ '{{' }} steps.a }} ${{ '${' }}inputs.x}", "{{ steps.a }} ${inputs.x}"),
         ("${{ inputs.x }}: ${{ steps.a.a }}", '東京: [1, "x"]'),
         ({"deep": ["${{ steps.a.b }}", 2]}, {"deep": [{"n": 3}, 2]}),
         ("${{ {k: {n: steps.a.n}}}}", {"k": {"n": 1}}),
@@ -70,6 +75,9 @@ def test_data_is_never_read_as_a_reference_and_can_be_quoted_for_a_shell(read):
         ("${{ 'open }}", "is not closed"),
         ("${{ }}", "it is empty"),
         ("${{ steps.a.n > 1 }}", "in backticks, as `1`"),
+        ("{{ steps.a }}", "'{{ steps.a }}' is not a reference"),
+        ("${{ inputs.x }} $ {{shell_quote(inputs.x)}}", "is not a reference"),
+        ("${steps.a.n}", "is not a reference"),
         ("${{ steps.c }}", "unknown step 'c'"),
         ("${{ inputs.y }}", "unknown input 'y'"),
         ("${{ a.n }}", "Start from inputs.NAME or steps.NAME"),
@@ -98,7 +106,17 @@ def test_a_wrong_reference_is_refused_before_anything_runs(text, message):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("rm ${{ steps.a.absent }}/x", "is null, so it has no text"),
+        ("rm ${{ steps.a.absent || `null` }}/x", "is null, so it has no text"),
+        ("${{ steps.a.step }}", "'step', which is not there. The keys: n, a, b, steps. Did you"),
+        ("${{ steps.b[0].m }}", "The keys: n, a."),
+        ("${{ steps.b[*].m }}", "the key 'm'"),
+        ("${{ steps.b[?m == `1`] }}", "the key 'm'"),
+        ("${{ length(steps.a.m) }}", "the key 'm'"),
+        ("${{ steps.a.l || steps.a.m }}", "the key 'm'"),
+        ("${{ steps.b[2].n }}", "item [2] of a list of 2"),
+        ("${{ steps.b.n }}", "is a list, and not an object"),
+        ("${{ steps.a[*].n }}", "takes an object for a list"),
+        ("${{ steps.a.n[0] }}", "is a number, and not a list"),
         ("${{ length(steps.a.n) }}", "length() takes string or array or object, and got number"),
         ("${{ from_json(inputs.x) }}", "failed: Expecting value"),
         ("${{ steps.a.n < inputs.x }}", "failed"),
@@ -109,6 +127,23 @@ def test_a_reference_that_fails_on_its_data_names_the_step(read, text, message):
 
     assert error.message.startswith("Workflow 'flow', step 'probe': ")
     assert message in error.message
+
+
+def test_a_mistyped_key_fails_a_condition_and_a_result(box_of):
+    first = Step("a", "echo", {"value": {"success": True}})
+
+    in_when = box_of(first, Step("b", "echo", when="steps.a.sucess")).call("flow")
+    in_result = box_of(first, result="${{ steps.a.total }}").call("flow")
+
+    assert "step 'b': 'steps.a.sucess' reads the key" in in_when.error.message
+    assert "result: 'steps.a.total' reads the key" in in_result.error.message
+
+
+def test_a_skipped_step_and_an_optional_input_may_be_absent(box_of):
+    skipped = Step("a", "echo", when="inputs.x")
+    box = box_of(skipped, inputs=[Arg("x")], result="${{ [steps.a.files[0].path, inputs.x.y] }}")
+
+    assert box["flow"]() == [None, None]
 
 
 WORDS = (
@@ -151,6 +186,9 @@ def test_fuzzed_references_wait_for_every_step_that_they_read(read):
             result = read("${{ " + text + " }}")
         except ValueError:
             continue
+        if "If it may be absent" in result.text:
+            text = f"not_null({text}, `null`)"
+            result = read("${{ " + text + " }}")
         assert result.data == jmespath.search(text, {"steps": DATA, "inputs": {"x": "東京"}}), text
         compared += 1
 

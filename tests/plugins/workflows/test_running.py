@@ -64,7 +64,7 @@ def test_any_other_step_runs_alone(box_of):
         ("`0`", True),
         ("`[]`", False),
         ("''", False),
-        ("steps.n.absent", False),
+        ("steps.n.absent || `false`", False),
     ],
 )
 def test_when_decides_and_a_skipped_step_is_null(box_of, when, runs):
