@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import asyncio
 import inspect
+import os
+import shlex
 from collections.abc import Awaitable, Callable, Coroutine, Iterable, Mapping
 from functools import partial
 from typing import Any, Self, TypeVar
@@ -110,7 +112,8 @@ class Agent:
             run_id: By default, the run that an agent of this name started last.
 
         Raises:
-            ValueError: If there is no such run, or the answers do not fit. Nothing is lost.
+            ValueError: If there is no such run, it has another root, or the answers do not fit.
+                Nothing is lost.
         """
         return _complete(self._resume(_blocking, answers, run_id))
 
@@ -151,7 +154,7 @@ class Agent:
         model = self._model()
         given = json_data([*history, {"role": "user", "content": goal}])
         messages = masked(given, self.toolbox.mask)
-        record = Record(model.format, self._mode(mode), messages)
+        record = Record(model.format, self._mode(mode), messages, self._root())
         keeper = Keeper(self.toolbox, self.name)
         await wait(partial(keeper.start, record), None)
         return await self._drive(wait, model, keeper, record, None)
@@ -163,8 +166,10 @@ class Agent:
         record: Record = await wait(partial(keeper.load, run_id), None)
         if record.model_format != model.format:
             raise ValueError(f"Resume this run with a model in the {record.model_format} format.")
+        self._check_root(record)
         _fitted(answers, record)  # A mistake must not take the run from whoever has it.
         record = await wait(partial(keeper.take_over, record.run_id), None)
+        record.root = self._root()
         # Under a laxer mode, a call that was refused would run.
         record.mode = max(record.mode, self._mode(None), key=_STRICTER_LAST.index)
         return await self._drive(wait, model, keeper, record, _fitted(answers, record))
@@ -181,6 +186,18 @@ class Agent:
                 record, keeper, view, watcher, model, prompt, self.max_steps, wait, self._unmasked
             )
             return await loop.drive(answers)
+
+    def _root(self) -> str | None:
+        return None if self.toolbox.root is None else str(self.toolbox.root)
+
+    def _check_root(self, record: Record) -> None:
+        # A folder that is gone has been moved, and its run may follow it.
+        if record.root and record.root != self._root() and os.path.isdir(record.root):
+            raise ValueError(
+                f"This run works in {record.root}, and the root here is "
+                f"{self._root() or 'not set'}. Resume it with its own root, as in: "
+                f"--root {shlex.quote(record.root)}"
+            )
 
     def _mode(self, given: str | None) -> str:
         mode = next(mode for mode in (given, self.mode, self.toolbox.mode) if mode is not None)

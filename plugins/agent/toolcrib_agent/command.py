@@ -6,10 +6,12 @@ import json
 import os
 import shlex
 import sys
+from collections.abc import Callable
 from contextlib import redirect_stdout
 from typing import TYPE_CHECKING
 
 import click
+from click.core import ParameterSource
 
 from toolcrib import ToolboxOptions, ToolResult
 
@@ -89,7 +91,22 @@ def command(
             )
         except ModelError as error:
             result = error.result
-    _report(result, options)
+        resuming = _resuming_command(toolbox.mask)
+    _report(result, options, resuming)
+
+
+def _resuming_command(mask: Callable[[str], str]) -> str:
+    """This command with --resume, less its goal and its answers, which are spent."""
+    context = click.get_current_context()
+    words = ["toolcrib", "agent", "--resume"]
+    for option in context.command.params:
+        name = option.name or ""
+        is_given = context.get_parameter_source(name) is ParameterSource.COMMANDLINE
+        if is_given and name not in ("goal", "resume", "answers"):
+            given = context.params[name]
+            for value in given if option.multiple else [given]:
+                words += [option.opts[0]] if value is True else [option.opts[0], mask(str(value))]
+    return shlex.join(words)
 
 
 def _converse(agent: Agent, result: AgentResult) -> AgentResult:
@@ -101,7 +118,7 @@ def _converse(agent: Agent, result: AgentResult) -> AgentResult:
     return result
 
 
-def _report(result: AgentResult, options: ToolboxOptions) -> None:
+def _report(result: AgentResult, options: ToolboxOptions, resuming: str) -> None:
     from toolcrib_agent.console import say
 
     if options.json:
@@ -111,28 +128,39 @@ def _report(result: AgentResult, options: ToolboxOptions) -> None:
     if result.status != "done":
         for line in _explanation(result, options):
             say(line)
+        for line in _next_steps(result, options, resuming):
+            click.echo(line, err=True)  # The user's own line breaks must stay as they are.
         raise click.exceptions.Exit(1)
 
 
 def _explanation(result: AgentResult, options: ToolboxOptions) -> list[str]:
-    """Why the run stopped, and the next step."""
+    """Why the run stopped."""
     from toolcrib_agent.console import describe
 
     if result.status == "cut_off":
         return ["The answer was cut off at the model's token limit. Ask for less at a time."]
     if result.questions:
         asked = [f"  {question['id']}: {describe(question)}" for question in result.questions]
-        return ["The model asks:", *asked, "Repeat this command with --resume --answer ID=VALUE."]
+        return ["The model asks:", *asked]
     lines = [result.content]
     for call in result.pending_approval:
         lines.append(f"  {call['tool']} {json.dumps(call['arguments'], ensure_ascii=False)}")
     if options.session is None and result.pending_approval:
         return [*lines, "There is no terminal to ask at. Add --session NAME, or use --mode auto."]
-    if options.session is None:
-        return lines
-    if result.pending_approval:
-        ids = [call["id"] for call in result.pending_approval]
+    return lines
+
+
+def _next_steps(result: AgentResult, options: ToolboxOptions, resuming: str) -> list[str]:
+    from toolcrib_agent.console import printable
+
+    if options.session is None or result.status == "cut_off":
+        return []
+    if result.questions:
+        answers = [shlex.join(["--answer", f"{q['id']}=VALUE"]) for q in result.questions]
+        return ["Fill in each VALUE, and run:", f"  {resuming} {printable(' '.join(answers))}"]
+    commands = [resuming]
+    if ids := [call["id"] for call in result.pending_approval]:
         config = ["--config", options.config] if options.config else []
-        approve = shlex.join(["toolcrib", "sessions", "approve", options.session, *ids, *config])
-        return [*lines, f"Run `{approve}`, then repeat this command with --resume."]
-    return [*lines, "To go on, repeat this command with --resume."]
+        approve = ["toolcrib", "sessions", "approve", options.session, *ids, *config]
+        commands.insert(0, shlex.join(approve))
+    return ["To go on, run:", *(f"  {line}" for line in commands)]

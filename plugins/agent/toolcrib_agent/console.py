@@ -8,7 +8,7 @@ import sys
 import click
 
 from toolcrib_agent.results import Event, Json
-from toolcrib_agent.signals import checked_answer
+from toolcrib_agent.signals import checked_answer, shown
 
 _MARKS = {"pending": " ", "running": ">", "done": "x", "skipped": "-", "error": "!"}
 _WIDTH = 160
@@ -16,7 +16,7 @@ _WIDTH = 160
 
 def say(line: str) -> None:
     """Write a line. What a model or a file wrote cannot steer the terminal."""
-    click.echo(_printable(line), err=True)
+    click.echo(printable(line), err=True)
 
 
 class Display:
@@ -61,7 +61,7 @@ def can_ask() -> bool:
 def ask(question: Json) -> object:
     """Ask until the answer fits."""
     while True:
-        click.echo(f"{_printable(describe(question))} ", err=True, nl=False)
+        click.echo(f"{printable(describe(question))} ", err=True, nl=False)
         if not (line := sys.stdin.readline()):
             raise click.Abort
         try:
@@ -71,10 +71,7 @@ def ask(question: Json) -> object:
 
 
 def describe(question: Json) -> str:
-    options = [
-        f"{o['value']} ({o['label']})" if o["label"] not in ("", o["value"]) else o["value"]
-        for o in question["options"] or ()
-    ]
+    options = [shown(option) for option in question["options"] or ()]
     hint = {
         "single_choice": f"one of: {', '.join(options)}",
         "multi_choice": f"any of: {', '.join(options)}",
@@ -85,7 +82,7 @@ def describe(question: Json) -> str:
     return f"{question['text']} [{hints}]" if hints else str(question["text"])
 
 
-def _printable(text: str) -> str:
+def printable(text: str) -> str:
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 

@@ -20,6 +20,7 @@ class Record:
     """All that it takes to go on. Whatever is put here has been masked.
 
     Attributes:
+        root: Its toolbox's, if that has one.
         counted_from: The steps that had been taken when it last ran out of them.
         turn: A reply whose calls are not all answered: its `message`, whether it was `cut_off`,
             and the positions of the calls that masking `altered`.
@@ -29,6 +30,7 @@ class Record:
     model_format: str
     mode: str
     messages: list[Json]
+    root: str | None = None
     run_id: str = field(default_factory=lambda: f"run_{uuid.uuid4().hex[:16]}")
     steps_taken: int = 0
     counted_from: int = 0

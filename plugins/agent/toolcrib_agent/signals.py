@@ -18,6 +18,11 @@ class Option(BaseModel):
     value: str
     label: str = ""
 
+    @model_validator(mode="before")
+    @classmethod
+    def _from_bare_value(cls, given: Any) -> Any:
+        return {"value": str(given)} if type(given) in (str, int, float) else given
+
 
 class Question(BaseModel):
     model_config = ConfigDict(extra="forbid")
@@ -30,6 +35,8 @@ class Question(BaseModel):
 
     @model_validator(mode="after")
     def _has_choices(self) -> Self:
+        if self.options and "type" not in self.model_fields_set:
+            self.type = "single_choice"
         if self.type.endswith("choice") and not self.options:
             raise ValueError(f"a {self.type} question needs options")
         return self
@@ -112,13 +119,17 @@ def checked_answer(question: Json, answer: Any) -> Any:
         if question["required"]:
             raise ValueError(f"The question {name!r} needs an answer: {question['text']}")
         return None
-    choices = [option["value"] for option in question["options"] or ()]
+    options = question["options"] or []
+    choices = [option["value"] for option in options]
     if isinstance(answer, str):
-        answer = _from_text(kind, answer, choices)
+        answer = _from_text(kind, answer, options)
     if kind == "single_choice":
+        answer = _chosen(answer, options)
         fits, wanted = answer in choices, f"one of {', '.join(choices)}"
     elif kind == "multi_choice":
-        fits = isinstance(answer, list | tuple) and all(item in choices for item in answer)
+        if isinstance(answer, list | tuple):
+            answer = [_chosen(item, options) for item in answer]
+        fits = isinstance(answer, list) and None not in answer
         wanted = f"a list out of {', '.join(choices)}"
     elif kind == "number":
         fits = type(answer) is int or (type(answer) is float and math.isfinite(answer))
@@ -132,9 +143,29 @@ def checked_answer(question: Json, answer: Any) -> Any:
     return answer
 
 
-def _from_text(kind: str, text: str, choices: list[str]) -> Any:
+def shown(option: Json) -> str:
+    value, label = option["value"], option["label"]
+    return str(value) if label in ("", value) else f"{value} ({label})"
+
+
+def _chosen(answer: Any, options: list[Json]) -> str | None:
+    """The value that an answer is, or else that of the one option that it could mean."""
+    text = str(answer)
+    if any(option["value"] == text for option in options):
+        return text
+    meant = {
+        option["value"]
+        for option in options
+        for name in (option["value"], option["label"], shown(option))
+        if name and name.casefold() == text.strip().casefold()
+    }
+    return meant.pop() if len(meant) == 1 else None
+
+
+def _from_text(kind: str, text: str, options: list[Json]) -> Any:
     if kind == "multi_choice":
-        return [text] if text in choices else [item.strip() for item in text.split(",")]
+        is_one = _chosen(text, options) is not None
+        return [text] if is_one else [item.strip() for item in text.split(",")]
     if kind == "boolean":
         words = {"y": True, "yes": True, "true": True, "n": False, "no": False, "false": False}
         return words.get(text.strip().lower())

@@ -1,6 +1,5 @@
 import json
 import os
-import re
 import select
 import shlex
 import signal
@@ -85,21 +84,44 @@ def test_the_root_is_the_current_folder(crib, model, monkeypatch, tmp_path):
     assert not (tmp_path / "out").exists()
 
 
-def test_the_advice_at_each_pause_works(crib, model):
-    model.reply(("note", {"text": "a"}))
+def follow(crib, paused, value=""):
+    """Run the commands that a pause printed."""
+    lines = [line for line in paused.stderr.splitlines() if line.startswith("  toolcrib ")]
+    return [crib.run(*shlex.split(line.replace("VALUE", value))[1:]) for line in lines][-1]
+
+
+def test_the_commands_printed_at_each_pause_work_as_they_are(crib, model):
     model.reply(QUESTION)
+    model.reply(("note", {"text": "a"}))
     model.script.append(401)
     model.reply(text="Done.")
-    again = [*COMMAND, "--session", "s", "--resume"]
 
-    advice = re.search(r"`toolcrib (.*)`", crib.run(*again[:-1]).stderr)[1]
-    assert crib.run(*shlex.split(advice)).exit_code == 0
-    assert "n: How many? [a number]" in crib.run(*again).stderr
-    assert crib.run(*again, "--answer", "n=lots").exit_code == 2
-    assert "AuthenticationError" in crib.run(*again, "--answer", "n=2").stderr
+    asking = crib.run(*COMMAND, "--session", "my s", "--json", "--set", "note.timeout=60")
+    assert "n: How many? [a number]" in asking.stderr
+    assert "--set note.timeout=60" in asking.stderr
+    assert follow(crib, asking, "lots").exit_code == 2
+    failed = follow(crib, follow(crib, asking, "2"))
+    assert "AuthenticationError" in failed.stderr
 
-    assert (crib.run(*again).stdout, notes()) == ("Done.\n", ["a"])
-    assert model.answers() == ["noted a", '{"n": 2}']
+    assert (json.loads(follow(crib, failed).stdout)["content"], notes()) == ("Done.", ["a"])
+    assert model.answers() == ['{"n": 2}', "noted a"]
+
+
+@pytest.mark.parametrize("is_moved", [False, True])
+def test_a_run_keeps_its_root_unless_that_has_moved(crib, model, monkeypatch, tmp_path, is_moved):
+    model.reply(QUESTION)
+    model.reply(text="Done.")
+    (root := tmp_path.resolve() / "first").mkdir()
+    monkeypatch.chdir(root)
+    asking = crib.run(*COMMAND, "--session", "s")
+    monkeypatch.chdir(tmp_path)
+
+    refused = follow(crib, asking, "2")
+
+    assert refused.exit_code == 2
+    assert f"--root {root}" in refused.stderr
+    words = ["--root", root.rename(tmp_path / "second") if is_moved else root, "--answer", "n=2"]
+    assert crib.run(*COMMAND, "--session", "s", "--resume", *words).stdout == "Done.\n"
 
 
 def test_running_out_of_steps_fails_the_command(crib, model):
