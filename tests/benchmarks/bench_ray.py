@@ -47,7 +47,7 @@ def measure():
                 lambda: asyncio.run(through_a_toolbox()),
                 fetched,
                 lambda: asyncio.run(awaited()),
-                rounds=5,
+                rounds=7,
             )
             one = seconds_each(
                 lambda: box["add"](a=1, b=2), lambda: ray.get(task.remote(1, 2)), calls=100

@@ -41,6 +41,7 @@ class Dispatcher:
 
     def __init__(self, reserves: Mapping[str, Any], node_wait: float, direct: bool) -> None:
         self._reserves = {name: value for name, value in reserves.items() if value is not None}
+        self._uses_gpus = bool(reserves["num_gpus"])
         self._direct = direct
         self._packer = Packer()
         self._capacity = Capacity(reserves, node_wait)
@@ -61,7 +62,7 @@ class Dispatcher:
             return
         if nodes := await asyncio.to_thread(if_connected, self._capacity.fitting_nodes):
             # It reserves nothing, or a busy cluster would hold a call up past any timeout.
-            task = _remote(False, False).options(
+            task = _remote(worker.perform_here, False).options(
                 num_cpus=0,
                 label_selector={"ray.io/node-id": f"in({','.join(nodes)})"},
                 runtime_env=_runtime_env(tool, group),
@@ -161,21 +162,24 @@ class Dispatcher:
     def _task(self, tool: Tool, group: str, streams: bool) -> tuple[Any, bool]:
         """What submits a tool's calls, and whether the tool is async."""
         if (known := self._tasks.get((tool, group, streams))) is None:
-            task = _remote(streams, bool(self._reserves["num_gpus"])).options(
-                name=tool.name, runtime_env=_runtime_env(tool, group), **self._reserves
-            )
             functions = (tool.function, type(tool.function).__call__)
             is_async = any(map(inspect.iscoroutinefunction, functions))
+            # An object may hold things that belong to one thread, so all its calls get the same.
+            perform = worker.perform if is_async or tool.owner is not None else worker.perform_here
+            remote = _remote(worker.stream if streams else perform, self._uses_gpus)
+            task = remote.options(
+                name=tool.name, runtime_env=_runtime_env(tool, group), **self._reserves
+            )
             known = self._tasks[tool, group, streams] = task, is_async
         return known
 
 
 @cache
-def _remote(streams: bool, uses_gpus: bool) -> Any:
+def _remote(function: Callable[[bytes], Any], uses_gpus: bool) -> Any:
     # Ray's own retries would repeat a side effect, and after running out of memory never end.
     # Only a worker's exit is sure to free a GPU's memory for whoever reserves it next.
     define: Any = ray.remote(max_retries=0, max_calls=int(uses_gpus))
-    return define(worker.stream if streams else worker.perform)
+    return define(function)
 
 
 @cache

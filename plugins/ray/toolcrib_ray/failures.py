@@ -18,7 +18,8 @@ def setup_failure(tool: Tool, error: BaseException) -> ToolError | None:
             "not_configured",
         )
     # The worker's code catches all that a tool raises, so these come from loading that code.
-    if isinstance(error, ray.exceptions.RayTaskError) and "ModuleNotFoundError" in str(error):
+    loading = (ray.exceptions.RayTaskError, ray.exceptions.ActorDiedError)
+    if isinstance(error, loading) and "ModuleNotFoundError" in str(error):
         return ToolError(
             f"A Ray node cannot run {tool.name}. Install toolcrib-ray on every node, in the "
             f"version that is here. Ray said:\n{_tail(error)}",

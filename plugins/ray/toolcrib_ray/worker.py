@@ -1,6 +1,6 @@
 """What runs in a Ray worker.
 
-The tool has a thread of its own. Ray can interrupt only the main one, and only between two lines
+Most tools get a thread of their own. Ray can interrupt only the main one, and only between lines
 of Python; so the main thread just waits, passes on progress, and ends the work when told to.
 """
 
@@ -35,12 +35,21 @@ _Job = Callable[[], bytes]
 _kept: OrderedDict[str, Any] = OrderedDict()
 
 
+def perform_here(packed: bytes) -> bytes:
+    """Run a pickled parcel, and give its reply. With no parcel, only get ready for one.
+
+    This saves two changes of thread, for a plain sync function. Ray stops it by killing the worker.
+    """
+    _hide_the_nodes_variables()
+    return _run(pickle.loads(packed), None) if packed else b""
+
+
 def perform(packed: bytes) -> bytes:
-    """Run a pickled parcel, and give its reply. With no parcel, only get ready for one."""
-    parcel = pickle.loads(packed) if packed else None
+    """The same, on the tools' thread."""
+    parcel = pickle.loads(packed)
     events: SimpleQueue[Any] = SimpleQueue()
     try:
-        _jobs().put((partial(_run, parcel, None) if parcel else bytes, events))
+        _jobs().put((partial(_run, parcel, None), events))
         reply: bytes = _next(events)
     except BaseException:
         _abort()
@@ -120,6 +129,7 @@ def _jobs() -> SimpleQueue[tuple[_Job, SimpleQueue[Any]]]:
     return jobs
 
 
+@cache
 def _hide_the_nodes_variables() -> None:
     """A worker inherits all of the shell that started its node, keys included."""
     _, *declared = os.environ[GROUP_VARIABLE].split()

@@ -1,9 +1,12 @@
 """Where a call runs, and what it finds there."""
 
+import asyncio
 import os
 import zipfile
 from pathlib import Path
 
+from tests.plugins.ray.nodes import add_node
+from tests.runner_behaviours import Live
 from toolcrib import FunctionTool, StatefulTool, StatelessTool
 
 
@@ -136,3 +139,27 @@ def test_a_resident_object_is_closed_by_a_reset_and_with_its_toolbox(on_ray, tmp
     assert box["stays"]() == 1
     box.close()
     assert (tmp_path / "log").read_text() == "closed after 1"
+
+
+def test_large_results_come_back_from_another_node_in_a_crowd(on_ray):
+    def page(n: int) -> str:
+        return str(n) * 200_000
+
+    async def crowd(box):
+        return await asyncio.gather(*(box["page"].acall(n=n) for n in range(40)))
+
+    assert asyncio.run(crowd(on_ray(page, resources={"second": 1}))) == list(map(page, range(40)))
+
+
+def test_a_node_that_lacks_the_package_says_so(cluster, on_ray, tmp_path, monkeypatch):
+    (tmp_path / "toolcrib_ray.py").write_text("raise ModuleNotFoundError('no toolcrib_ray')")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    bare = add_node(cluster, resources={"bare": 2})
+    try:
+        box = on_ray(where, Live, resources={"bare": 1})
+        for name in box.tools:
+            error = box.call(name).error
+            assert error.kind == "not_configured", error
+            assert "Install toolcrib-ray on every node" in error.message
+    finally:
+        cluster.remove_node(bare, allow_graceful=False)
