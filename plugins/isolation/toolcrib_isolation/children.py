@@ -51,12 +51,16 @@ class Launch:
     folder: str | None = None
     undo: ExitStack = field(default_factory=ExitStack)
 
-    def add_file(self, content: bytes) -> Path:
-        """A file in a private folder, which any user inside a container may read and run."""
+    def private_folder(self) -> Path:
         if self.folder is None:
             self.folder = os.path.realpath(tempfile.mkdtemp(prefix="toolcrib-"))
             self.undo.callback(shutil.rmtree, self.folder, ignore_errors=True)
-        path = Path(self.folder, f"file-{len(os.listdir(self.folder))}")
+        return Path(self.folder)
+
+    def add_file(self, content: bytes) -> Path:
+        """A file in the private folder, which any user inside a container may read and run."""
+        folder = self.private_folder()
+        path = folder / f"file-{len(os.listdir(folder))}"
         path.write_bytes(content)
         path.chmod(0o755)
         return path

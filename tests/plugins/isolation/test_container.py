@@ -62,13 +62,16 @@ def test_the_network_is_on_by_default():
 
 
 @slow
-def test_the_memory_limit_holds():
+def test_the_memory_limit_holds_and_leaves_no_file(tmp_path, monkeypatch):
     def allocate(megabytes: int) -> int:
         return len(b"x" * (megabytes << 20)) >> 20
 
+    (here := tmp_path / "here").mkdir()
+    monkeypatch.chdir(here)
     with Toolbox([allocate], settings={"*": settings_for("container", memory="96m")}) as box:
         assert "memory runs out" in box.call("allocate", {"megabytes": 300}).error.message
         assert box["allocate"](megabytes=8) == 8
+    assert list(here.iterdir()) == []
 
 
 @slow

@@ -111,6 +111,8 @@ class ContainerRunner(IsolatedRunner):
         arguments = command[1:] if tool.function is None else ["-c", _RUN_PYTHON, *command]
         launch.command = [*words, "--", str(tool.image or self._image), *arguments]
         launch.env = engine_environment()
+        # When memory runs out, Podman's monitor leaves a file called "oom" where it was started.
+        launch.cwd = launch.private_folder()
         launch.remove = [engine, "rm", "--force", "--volumes", name]
 
 
