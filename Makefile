@@ -34,6 +34,6 @@ docs: setup
 demo: setup
 	$(BIN)/python docs/examples/demo.py
 
-# ONLY="calls startup" runs just those files of tests/benchmarks.
+# ONLY="peers files" runs just those files of tests/benchmarks.
 bench: setup
 	$(BIN)/python -m tests.benchmarks $(ONLY)

@@ -6,6 +6,7 @@ import functools
 import inspect
 from typing import Any
 
+from toolcrib.contracts.errors import how_to_install
 from toolcrib.discovery.catalogue import catalogue
 from toolcrib.discovery.hooks import Hooks, installed_hooks
 from toolcrib.tools.classes import BaseTool
@@ -35,5 +36,5 @@ def definitions(candidate: Any, hooks: Hooks | None = None) -> list[Tool]:
         return [method_tool(candidate, method) for method in methods]
     raise ValueError(
         f"{cls.__name__} is not a tool: it has no __call__, and no method with @function_tool. "
-        "For another framework's tools, install toolcrib-bridges."
+        f"{how_to_install('bridges')} for another framework's tools."
     )

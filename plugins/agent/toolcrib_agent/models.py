@@ -96,8 +96,7 @@ class _SdkModel(ABC):
             sdk = import_module(self.format)
         except ImportError:
             raise ValueError(
-                f"{self.name} needs the {self.format} package. Install it, or the extra "
-                f"toolcrib-agent[{self.format}]."
+                f"{self.name} needs the {self.format} package. Run: pip install {self.format}"
             ) from None
         key, url = self._setting("API_KEY"), self._setting("BASE_URL")
         if key is None and url is None:
