@@ -4,6 +4,7 @@ import logging
 import os
 import socket
 import threading
+from importlib import import_module
 
 from toolcrib import ToolError
 from toolcrib_ray.addresses import AUTO, CLIENT, endpoint, same_cluster
@@ -35,20 +36,41 @@ def connect(address: str) -> bool:
 
 
 def _open(address: str) -> None:
+    if address == AUTO:
+        address = _local_cluster()
     try:
-        if address != AUTO:
-            # Ray would try for many minutes.
-            socket.create_connection(endpoint(address), _CONNECT_SECONDS).close()
+        # Ray would try for many minutes.
+        socket.create_connection(endpoint(address), _CONNECT_SECONDS).close()
+    except (OSError, ValueError) as error:
+        fix = "Check that the cluster is running, and the address setting."
+        raise _not_connected(address, error, fix) from None
+    try:
         # What a worker prints is unmasked, so it stays on its node.
         ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
     except Exception as error:
         ray.shutdown()
+        fix = "Check the token, and that Ray's version is the cluster's."
+        if not address.startswith(CLIENT):
+            fix += f" From a machine that is not a node, use {CLIENT}host:10001."
+        raise _not_connected(address, error, fix) from None
+
+
+def _local_cluster() -> str:
+    """Where `auto` leads. One that crashed is still found, and `ray.init` would wait for it."""
+    services = import_module("ray._private.services")
+    try:
+        return str(services.canonicalize_bootstrap_address(AUTO))
+    except ConnectionError:
         raise ToolError(
-            f"Could not connect to Ray at {address}: {str(error).rstrip('.')}. Check that the "
-            "cluster is running, and the address setting. From a machine that is not one of its "
-            f"nodes, use {CLIENT}host:10001 and install 'ray[client]'.",
+            "No Ray cluster is running on this machine. Give the address setting, or start one "
+            "with `ray start --head`.",
             "not_configured",
         ) from None
+
+
+def _not_connected(address: str, error: Exception, fix: str) -> ToolError:
+    cause = str(error).rstrip(".")
+    return ToolError(f"Could not connect to Ray at {address}: {cause}. {fix}", "not_configured")
 
 
 def _is_current(address: str) -> bool:

@@ -7,6 +7,8 @@ from toolcrib_ray.library import ray
 
 _CREDENTIALS = re.compile(r"(?<=://)[^/@\s]+@")
 _COLOURS = re.compile(r"\x1b\[[\d;]*m")
+# What follows is the installer's own error. All before it is Ray's traceback.
+_BEFORE_OUTPUT = re.compile(r"Last \d+ lines of stdout:")
 
 
 def setup_failure(tool: Tool, error: BaseException) -> ToolError | None:
@@ -44,5 +46,6 @@ def loss(tool: Tool, error: BaseException, attempts: int, resident: bool) -> Too
 
 
 def _tail(error: BaseException) -> str:
-    text = _CREDENTIALS.sub("***@", _COLOURS.sub("", str(error))).strip()
+    text = _CREDENTIALS.sub("***@", _COLOURS.sub("", str(error)))
+    text = _BEFORE_OUTPUT.split(text)[-1].strip()
     return text if len(text) <= 1500 else text[-1500:].partition("\n")[2]

@@ -7,6 +7,7 @@ import math
 import os
 import threading
 from collections.abc import Callable, Mapping
+from concurrent.futures import Future
 from typing import TYPE_CHECKING, Any
 
 from toolcrib import Call, ToolError
@@ -71,14 +72,14 @@ class RayRunner:
             )
         dispatcher = self._dispatcher
         if dispatcher is None or not dispatcher.connected():
-            dispatcher = await asyncio.to_thread(self._connect)
+            dispatcher = await self._connected()
         if call.tool.timeout is not None:
             await dispatcher.warm(call, progress)
 
     async def run(
         self, call: Call, settings: Mapping[str, Any], state: Any, progress: Progress
     ) -> tuple[Any, Any]:
-        dispatcher = self._dispatcher or await asyncio.to_thread(self._connect)
+        dispatcher = self._dispatcher or await self._connected()
         return await dispatcher.run(call, settings, state, progress)
 
     def reset(self, settings: Mapping[str, Any]) -> None:
@@ -92,6 +93,20 @@ class RayRunner:
             self._closed = True
         if self._dispatcher is not None:
             self._dispatcher.close()
+
+    async def _connected(self) -> Dispatcher:
+        """Not `asyncio.to_thread`, whose thread would hold up an exit while Ray keeps trying."""
+        outcome: Future[Dispatcher] = Future()
+        outcome.set_running_or_notify_cancel()
+
+        def connect() -> None:
+            try:
+                outcome.set_result(self._connect())
+            except BaseException as error:
+                outcome.set_exception(error)
+
+        threading.Thread(target=connect, name="toolcrib-ray-connect", daemon=True).start()
+        return await asyncio.wrap_future(outcome)
 
     def _connect(self) -> Dispatcher:
         # Under `uv run`, Ray would upload the working directory, `.env` files and all.

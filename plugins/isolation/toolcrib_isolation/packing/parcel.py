@@ -241,7 +241,7 @@ def _failure(name: str, error: BaseException) -> dict[str, Any]:
     if isinstance(error, ToolError):
         return {"error": error.message, "kind": error.kind}
     if isinstance(error, ModuleNotFoundError):
-        fix = "Install the package that has it, or add that to the tool's requirements."
+        fix = "Install its package where the tool runs, or add that to the tool's requirements."
         return {"error": f"{name} raised {_described(error)}. {fix}", "kind": "not_configured"}
     if isinstance(error, MemoryError):
         message = f"{name} ran out of memory. Ask it for less, or raise its 'memory' setting."

@@ -3,14 +3,18 @@
 import json
 import os
 import re
+import signal
 import socket
 import subprocess
 import sys
+from importlib.metadata import version
 from pathlib import Path
 
 from tests.outside import REPOSITORY
 from tests.runner_behaviours import add
 from tests.servers import closed_port, free_port, wait_until
+
+CALL = [Path(sys.executable).with_name("toolcrib"), "call", "word_count", "text=a a"]
 
 
 def python(program, **variables):
@@ -32,9 +36,8 @@ def test_the_readme_runs_as_written(cluster):
 
 
 def test_the_command_line_prints_only_the_result(cluster):
-    command = [Path(sys.executable).with_name("toolcrib"), "call", "word_count", "text=a a"]
     settings = ["--set", "runner=ray", "--set", f"address={cluster.address}"]
-    done = subprocess.run([*command, *settings], capture_output=True, text=True)
+    done = subprocess.run([*CALL, *settings], capture_output=True, text=True)
     assert json.loads(done.stdout)["word_counts"] == {"a": 2}, done.stderr
 
 
@@ -74,6 +77,42 @@ assert box["noisy"]() == 1
     with closed_port() as port:
         done = python(program, WRONG=f"127.0.0.1:{port}", RIGHT=cluster.address)
     assert "unmasked" not in done.stdout + done.stderr
+
+
+def test_auto_says_at_once_that_the_local_cluster_has_gone(tmp_path):
+    # In a process list of its own, the other tests' cluster cannot be found.
+    alone = ["unshare", "--pid", "--fork", "--mount-proc", "--kill-child"]
+    command = [*alone, *CALL, "--set", "runner=ray"]
+
+    def complaint():
+        variables = {**os.environ, "RAY_TMPDIR": str(tmp_path), "RAY_ADDRESS": ""}
+        return subprocess.run(command, env=variables, capture_output=True, text=True).stderr
+
+    assert "`ray start --head`" in complaint()
+    with closed_port() as port:
+        (tmp_path / "ray").mkdir(exist_ok=True)
+        (tmp_path / "ray" / "ray_current_cluster").write_text(f"127.0.0.1:{port}")
+        assert re.search(f"Could not connect to Ray at .*:{port}: .*refused", complaint())
+
+
+def test_one_ctrl_c_ends_a_command_that_is_still_connecting():
+    with socket.create_server(("127.0.0.1", 0)) as mute:
+        address = f"address=127.0.0.1:{mute.getsockname()[1]}"
+        command = [*CALL, "--set", "runner=ray", "--set", address]
+        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+            try:
+                # The first is the runner's look, and the second is Ray's.
+                with mute.accept()[0], mute.accept()[0]:
+                    process.send_signal(signal.SIGINT)
+                    errors = process.communicate(timeout=15)[1]
+            finally:
+                process.kill()
+    assert "Aborted" in errors and "Traceback" not in errors
+
+
+def test_doctor_gives_rays_version():
+    done = subprocess.run([CALL[0], "doctor"], capture_output=True, text=True)
+    assert f"Ray {version('ray')}" in done.stdout
 
 
 def test_calls_go_through_ray_client(cluster, tmp_path):

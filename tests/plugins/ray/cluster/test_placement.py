@@ -82,6 +82,7 @@ def test_requirements_become_the_runtime_environment(on_ray, tmp_path):
     assert box.call("answer").error.kind == "not_configured"
     error = box.call("lacks").error
     assert error.kind == "not_configured" and "a.whl" in error.message
+    assert '  File "' not in error.message
 
 
 class Closes(StatelessTool):
