@@ -7,7 +7,9 @@ import tempfile
 from importlib import import_module
 from pathlib import Path
 
-available = sorted(p.stem.removeprefix("bench_") for p in Path(__file__).parent.glob("bench_*.py"))
+CORE = ["peers", "toolboxes", "growth", "sessions"]
+found = {path.stem.removeprefix("bench_") for path in Path(__file__).parent.glob("bench_*.py")}
+available = [*CORE, *sorted(found - set(CORE))]
 if unknown := set(sys.argv[1:]) - set(available):
     sys.exit(f"No benchmark is called {', '.join(unknown)}. Choose from: {', '.join(available)}.")
 

@@ -1,5 +1,6 @@
 """Whether time and memory grow faster than the job, at ten times its usual size."""
 
+import gc
 import json
 import tempfile
 import tracemalloc
@@ -37,6 +38,17 @@ def long_session(count):
     return run
 
 
+def without_collector(work):
+    def run():
+        gc.disable()
+        try:
+            work()
+        finally:
+            gc.enable()
+
+    return run
+
+
 def peak_kilobytes(work):
     tracemalloc.start()
     try:
@@ -57,3 +69,7 @@ def rows():
         yield Row(f"time for {10 * usual:,} {what}", ours, f"for {usual:,}", theirs, LINEAR)
         ours, theirs = peak_kilobytes(large), peak_kilobytes(small)
         yield Row(f"memory for {10 * usual:,} {what}", ours, f"for {usual:,}", theirs, LINEAR, "kB")
+
+    jobs = (without_collector(many_tools(count)) for count in (2_000, 200))
+    ours, theirs = seconds_each(*jobs, rounds=15)
+    yield Row("time for 2,000 tools, garbage collector paused", ours, "for 200", theirs, LINEAR)

@@ -92,13 +92,13 @@ def rows():
     tools = catalogue()
     texts = [f"{t.name.replace('_', ' ')} {t.description} {t.args[0].description}" for t in tools]
     lexical = ToolIndex(tools).search
-    yield _query_row("A lexical query, 10,000 tools", lexical, "bm25s", _bare_bm25(texts))
+    yield _query_row("a lexical query, 10,000 tools", lexical, "bm25s", _bare_bm25(texts))
     quiet = {"ORT_DISABLE_TELEMETRY": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
     with TemporaryDirectory() as home, patch.dict(os.environ, quiet, TOOLCRIB_HOME=home):
         bare = _bare_model(len(tools))  # First, so that no download is timed.
         first, second = _start(), _start()
-        yield Row("A second semantic start, 10,000 tools", second, "the first", first, 0.1)
+        yield Row("a second semantic start, 10,000 tools", second, "the first", first, 0.1)
         semantic = ToolIndex(tools, semantic=True).search
         yield _query_row(
-            "A semantic query, 10,000 tools", semantic, "the model and a dot product", bare
+            "a semantic query, 10,000 tools", semantic, "the model and a dot product", bare
         )
