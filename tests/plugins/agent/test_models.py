@@ -152,7 +152,7 @@ def test_a_missing_key_is_named(name, variable):
 def test_a_missing_sdk_is_named(server, monkeypatch):
     monkeypatch.setitem(sys.modules, server.format, None)
 
-    with pytest.raises(ModelError, match=rf"toolcrib-agent\[{server.format}\]"):
+    with pytest.raises(ModelError, match=f"pip install {server.format}"):
         Agent(model=server.model()).run("Go")
 
 
