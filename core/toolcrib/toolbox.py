@@ -256,7 +256,9 @@ class Toolbox:
     def resolve(self, call_id: str, approved: bool, reason: str = "") -> None:
         """Record the decision on a pending call. It runs when the caller repeats it.
 
-        This never waits for a running call, and is safe to repeat. The model reads `reason`.
+        This never waits for a running call, and is safe to repeat. An approval can be taken back
+        until the call runs, and a refusal cannot. The model reads a refusal's `reason`, and hooks
+        find either kind in `Call.reason`.
         """
         self._shared.approvals.decide(call_id, approved, self.mask(reason))
 

@@ -112,7 +112,22 @@ def test_a_decision_is_bound_to_the_arguments_and_cwd(open_box, paid, tmp_path):
     box.resolve(box.call("pay", {"amount": 5}).call_id, True)
     assert box.call("pay", {"amount": 500}).error.kind == "approval_required"
     box.call("move", {"folder": str(tmp_path)})
-    assert box.call("pay", {"amount": 5}).error.kind == "approval_required"
+    moved = box.call("pay", {"amount": 5}).error
+    assert moved.kind == "approval_required" and "approved only for" in moved.message
+    assert paid == []
+
+
+@pytest.mark.parametrize("first", [True, False])
+def test_a_refusal_outranks_an_approval(open_box, paid, first):
+    held = open_box().call("pay", {"amount": 5}).call_id
+    if first:
+        open_box().resolve(held, True)
+    open_box().resolve(held, False, "fraud")
+    open_box().resolve(held, False)
+    with pytest.raises(ValueError, match=r"already refused \(fraud\)"):
+        open_box().resolve(held, True)
+    assert "fraud" in open_box().call("pay", {"amount": 5}).text
+    assert open_box().call("pay", {"amount": 5}).error.kind == "approval_required"
     assert paid == []
 
 

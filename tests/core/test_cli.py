@@ -169,9 +169,17 @@ def test_without_a_terminal_a_call_waits_in_its_session(crib):
 
     crib.run("sessions", "approve", "s 1", first)
     crib.run("sessions", "deny", "s 1", second, "--reason", "wrong account")
+    assert [decision["approved"] for decision in shown()["decided"]] == [True, False]
+    assert f"{second} (ledger). wrong account" in crib.run("sessions", "show", "s 1").stdout
     assert call("one\x1b[2J").exit_code == 0
     assert "wrong account" in call("two").stderr
     assert (shown()["pending"], shown()["state"]) == ([], {"ledger": {"entries": ["one\x1b[2J"]}})
+
+
+def test_sessions_need_only_the_store_of_a_config(crib, tmp_path):
+    crib.toolbox(["ledger"], session="s", store=tmp_path / "own.db")["ledger"]("one")
+    (config := tmp_path / "c.toml").write_text('store = "own.db"\n[settings.x]\ny = "${UNSET}"')
+    assert "one" in crib.run("sessions", "show", "s", "--config", str(config)).stdout
 
 
 def test_respond_pauses_and_goes_on(crib):

@@ -30,6 +30,8 @@ def has_terminal() -> bool:
 def describe(call: Mapping[str, Any]) -> str:
     """All that a call will do, from its `to_dict()`. Nothing is shortened or left invisible."""
     lines = [f"{call['tool']} (risk {call['risk']}) in {call['cwd']}"]
+    if call.get("runner", "inline") != "inline":
+        lines[0] += f", by the {call['runner']} runner"
     for name, value in call["arguments"].items():
         lines.append(f"  {name} = {json.dumps(value, ensure_ascii=False)}")
     return "\n".join(map(printable, lines))

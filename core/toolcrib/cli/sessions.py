@@ -17,7 +17,7 @@ from toolcrib.cli.prompt import describe
 from toolcrib.cli.terminal import echo_json, echo_table, echo_text, printable
 from toolcrib.contracts.errors import did_you_mean
 from toolcrib.contracts.extensions import Store
-from toolcrib.execution.config import toolbox_arguments
+from toolcrib.execution.config import store_of
 from toolcrib.sessions.approvals import Approvals
 from toolcrib.sessions.journal import Journal
 from toolcrib.sessions.records import Records
@@ -33,7 +33,7 @@ def _with_store(function: Callable[..., None]) -> Callable[..., None]:
     @click.option("--config", envvar="TOOLCRIB_CONFIG", metavar="FILE", help="Use its store.")
     @functools.wraps(function)
     def opened(url: str | None, config: str | None, **arguments: Any) -> None:
-        store = open_store(url or (toolbox_arguments(config, {}).get("store") if config else None))
+        store = open_store(url or (store_of(config) if config else None))
         try:
             # Opening it would create it, and a typo would then read as an empty store.
             if (
@@ -116,6 +116,7 @@ def show(store: Store, session: str, as_json: bool) -> None:
         "journalled": sum(key.startswith("call/") for key in keys),
         "state": {name: Masker(os.environ).data(s, by_key=True) for name, s in states.items()},
         "pending": _approvals(records).waiting(),
+        "decided": _approvals(records).decided(),
     }
     if as_json:
         echo_json(details)
@@ -125,6 +126,10 @@ def show(store: Store, session: str, as_json: bool) -> None:
             echo_text(f"{label.capitalize()}: {details[label]}")
     for name, state in details["state"].items():
         click.echo(printable(f"State of {name}: {json.dumps(state, ensure_ascii=False)}"))
+    for call in details["decided"]:
+        verdict = "Approved" if call["approved"] else "Refused"
+        line = f"{verdict}, and not yet repeated: {call['id']} ({call['tool']}). {call['reason']}"
+        click.echo(printable(line.strip()))
     for call in details["pending"]:
         click.echo(f"\nWaiting as {call['id']}: {describe(call)}")
 
@@ -143,10 +148,13 @@ def _decide(
 @command.command()
 @click.argument("session")
 @click.argument("call_ids", nargs=-1, required=True)
+@click.option("--reason", default="", help="A note for the audit log, such as who approved.")
 @_with_store
-def approve(store: Store, session: str, call_ids: tuple[str, ...], as_json: bool) -> None:
+def approve(
+    store: Store, session: str, call_ids: tuple[str, ...], reason: str, as_json: bool
+) -> None:
     """Approve waiting calls. Each runs when its caller repeats it."""
-    _decide(store, session, call_ids, True, "", as_json)
+    _decide(store, session, call_ids, True, reason, as_json)
 
 
 @command.command()

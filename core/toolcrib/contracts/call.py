@@ -62,7 +62,7 @@ class Call:
             `protected` and `environ` here.
         parent: The call whose tool made this one.
         decision: What policy and approval came to; None if the call did not get that far.
-        reason: Why the call was held or denied.
+        reason: Why the call was held or denied, and what its approver said.
     """
 
     id: str
@@ -83,6 +83,7 @@ class Call:
             "tool": self._masker.text(self.tool.name),
             "source": self.tool.source,
             "risk": self.tool.risk,
+            "runner": self.tool.runner,
             "arguments": self._masker.arguments(self.arguments),
             "cwd": self._masker.text(str(self.cwd)),
             "parent": self.parent.id if self.parent else None,

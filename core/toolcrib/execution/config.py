@@ -26,13 +26,25 @@ def toolbox_arguments(path: str | os.PathLike[str], overrides: dict[str, Any]) -
     config = _expand(_read(file), environ, settings)
     if "root" in config:
         config["root"] = file.parent / os.path.expanduser(config["root"])
-    location = config.get("store", "://").removeprefix("sqlite:///")
-    if "://" not in location:
-        config["store"] = file.parent / os.path.expanduser(location)
+    if "store" in config:
+        config["store"] = _located(config["store"], file)
     for layer in (config.get("settings"), overrides.get("settings")):
         for name, section in Settings(layer).sections.items():
             settings[name] = {**settings.get(name, {}), **section}
     return {"tools": [], **config, **overrides, "settings": settings}
+
+
+def store_of(path: str) -> str | Path | None:
+    """The file's store. The variables that its other values name need not be set."""
+    settings = ConfigSettings()
+    settings.path, settings.secrets = Path(path).expanduser().absolute(), []
+    store = _read(settings.path).get("store")
+    return None if store is None else _located(_expand(store, os.environ, settings), settings.path)
+
+
+def _located(store: str, file: Path) -> str | Path:
+    location = store.removeprefix("sqlite:///")
+    return store if "://" in location else file.parent / os.path.expanduser(location)
 
 
 def _read(file: Path) -> dict[str, Any]:

@@ -77,7 +77,10 @@ def _request(job: Job) -> Request:
     from toolcrib.sessions.approvals import Request
     from toolcrib.sessions.fingerprints import digest
 
-    return Request(digest(job.fingerprint, str(job.call.cwd)), job.key, job.scope)
+    call = job.call
+    # What was approved for a sandbox must not run outside one.
+    place = [str(call.cwd)] if call.tool.runner == "inline" else [str(call.cwd), call.tool.runner]
+    return Request(digest(job.fingerprint, *place), job.fingerprint, job.key, job.scope)
 
 
 async def _ask(job: Job) -> Deny | None:
@@ -86,8 +89,15 @@ async def _ask(job: Job) -> Deny | None:
         await shared.hold_session(job.waiter, held)
         if decided := await shared.io(job.waiter, lambda: shared.approvals.spend(request)):
             call.id = call.context.call_id = decided[0]
-            job.refused = not decided[1]["approved"]
-            return _refusal(decided[1]["reason"]) if job.refused else None
+            job.refused, note = not decided[1]["approved"], decided[1]["reason"]
+            if job.refused:
+                return _refusal(note)
+            call.reason += f"; the approver said: {note}" if note else ""
+            return None
+        if other := await shared.io(
+            job.waiter, lambda: shared.approvals.approved_elsewhere(request)
+        ):
+            call.reason += f"; it was approved only for {other['cwd']}, run by {other['runner']}"
         if job.approve is None:
             call.id = await hold(job)
             waiting = ToolError(

@@ -162,6 +162,8 @@ class Pipeline:
         tool = (
             slot.tool if slot else Tool(saved["tool"], source=saved["source"], risk=saved["risk"])
         )
+        if saved.get("runner", tool.runner) != tool.runner:
+            tool = tool.replace(runner=saved["runner"])
         call = self.new_call(tool, saved["arguments"])
         call.id, call.cwd, call.reason = saved["id"], Path(saved["cwd"]), saved["reason"]
         call.decision = "pending"

@@ -13,9 +13,15 @@ MOST_WAITING = 1_000
 
 
 class Request(NamedTuple):
-    """What a decision is bound to, and which call asked for it."""
+    """What a decision is bound to, and which call asked for it.
+
+    Attributes:
+        fingerprint: Stands for the call, and where it would run.
+        anywhere: Stands for the call alone.
+    """
 
     fingerprint: str
+    anywhere: str
     key: str | None
     scope: str | None
 
@@ -23,7 +29,8 @@ class Request(NamedTuple):
 class Approvals:
     """A decision has a key of its own, so making one never waits for the session's lock.
 
-    Hold that lock for all else that writes.
+    Hold that lock for all else that writes. A refusal's key is another again, so that it outranks
+    an approval even when the two race.
     """
 
     def __init__(self, records: Records, journal: Journal) -> None:
@@ -35,11 +42,38 @@ class Approvals:
         ids = [entry["id"] for entry in self._index() if self._decision(entry["id"]) is None]
         return [call for call_id in ids if (call := self._records.get(f"pending/{call_id}"))]
 
+    def decided(self) -> list[Items]:
+        """The decisions that no call has spent yet, each with its call's id and tool."""
+        calls = (self._records.get(f"pending/{entry['id']}") for entry in self._index())
+        return [
+            {"id": call["id"], "tool": call["tool"], **decision}
+            for call in calls
+            if call and (decision := self._decision(call["id"]))
+        ]
+
+    def approved_elsewhere(self, request: Request) -> Items | None:
+        """The same call, if it was approved for another folder or runner."""
+        for entry in self._index():
+            is_alike = entry.get("anywhere") == request.anywhere
+            is_moved = is_alike and entry["fingerprint"] != request.fingerprint
+            if is_moved and (self._decision(entry["id"]) or {}).get("approved"):
+                call: Items | None = self._records.get(f"pending/{entry['id']}")
+                return call
+        return None
+
     def decide(self, call_id: str, approved: bool, reason: str) -> None:
         if not isinstance(approved, bool):
             raise ValueError(f"approved must be True or False, not {approved!r}.")
         if self._records.get(f"pending/{call_id}") is not None:
-            self._records.put({f"decision/{call_id}": {"approved": approved, "reason": reason}})
+            earlier = self._decision(call_id)
+            if approved and earlier and not earlier["approved"]:
+                why = f" ({earlier['reason']})" if earlier["reason"] else ""
+                raise ValueError(
+                    f"Call {call_id} was already refused{why}. Its caller must ask anew."
+                )
+            if not (earlier and earlier["approved"] == approved and not reason):
+                name = f"{'decision' if approved else 'refusal'}/{call_id}"
+                self._records.put({name: {"approved": approved, "reason": reason}})
             return
         spent = self._records.get(f"spent/{call_id}")
         if spent is None:
@@ -70,7 +104,8 @@ class Approvals:
             if own := self._own(index, request):
                 return str(own[0]["id"])
             identity = {"key": _hashed(request.key), "scope": _hashed(request.scope)}
-            index.append({"id": call["id"], "fingerprint": request.fingerprint, **identity})
+            bound = {"fingerprint": request.fingerprint, "anywhere": request.anywhere}
+            index.append({"id": call["id"], **bound, **identity})
             items = self._without(index, index[:-MOST_WAITING])
             items[f"pending/{call['id']}"] = {**call, "since": time.time()}
             self._records.put(items)
@@ -100,7 +135,7 @@ class Approvals:
         return self._records.get("pending") or []
 
     def _decision(self, call_id: str) -> Any:
-        return self._records.get(f"decision/{call_id}")
+        return self._records.get(f"refusal/{call_id}") or self._records.get(f"decision/{call_id}")
 
     @staticmethod
     def _own(index: list[Items], request: Request) -> list[Items]:
@@ -111,7 +146,8 @@ class Approvals:
     def _without(index: list[Items], gone: list[Items]) -> Items:
         items: Items = {"pending": [entry for entry in index if entry not in gone] or None}
         for entry in gone:
-            items[f"pending/{entry['id']}"] = items[f"decision/{entry['id']}"] = None
+            for kind in ("pending", "decision", "refusal"):
+                items[f"{kind}/{entry['id']}"] = None
         return items
 
 

@@ -36,7 +36,7 @@ class AuditLog:
         record["error"] = excerpt(error.message) if error else None
         record["duration"] = round(result.duration, 6)
         if record["outcome"] == "unknown_tool" and call.decision is None:
-            record["source"] = record["risk"] = None
+            record["source"] = record["risk"] = record["runner"] = None
         if self._content and result.ok:
             record["result"] = excerpt(result.data)
         self._write(record)
@@ -55,7 +55,7 @@ def _record(event: str, call: Call) -> dict[str, Any]:
         "time": datetime.now(UTC).isoformat(timespec="microseconds"),
         "pid": os.getpid(),
         "session": session and toolbox.mask(session),
-        **{key: described[key] for key in ("id", "parent", "tool", "source", "risk")},
+        **{key: described[key] for key in ("id", "parent", "tool", "source", "risk", "runner")},
         "arguments": arguments_excerpt(described["arguments"]),
         "cwd": described["cwd"],
         "mode": toolbox.mode,

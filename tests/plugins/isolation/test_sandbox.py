@@ -70,6 +70,21 @@ def test_with_no_root_it_has_none_of_the_users_files(sandbox, root, monkeypatch)
     assert sandbox(root=None)["sh"](line="ls file 2>&-; pwd")["stdout"] == "/tmp\n"
 
 
+def test_what_was_approved_for_it_does_not_run_outside_it(root):
+    def toolbox(**settings):
+        options = {"root": root, "mode": "ask", "session": "s", "settings": {"*": settings}}
+        return Toolbox([shell_in_a_worker], **options)
+
+    call = ("shell_in_a_worker", {"line": "touch ran"})
+    with toolbox(**settings_for("sandbox")) as inside, toolbox() as outside:
+        held = inside.call(*call).call_id
+        assert outside.pending[0].to_dict()["runner"] == "sandbox"
+        outside.resolve(held, True)
+        error = outside.call(*call).error
+        assert error.kind == "approval_required" and "run by sandbox" in error.message
+        assert inside.call(*call).ok
+
+
 def test_the_network_is_off_until_it_is_asked_for(sandbox):
     with socket.create_server(("127.0.0.1", 0)) as server:
         line = f"bash -c ': </dev/tcp/127.0.0.1/{server.getsockname()[1]}'"

@@ -47,6 +47,7 @@ def test_a_line_says_who_ran_what_and_how_it_went(observed, records, tmp_path):
         "tool": "add",
         "source": "default",
         "risk": 1,
+        "runner": "inline",
         "arguments": {"a": 2, "b": 1},
         "cwd": str(tmp_path.resolve()),
         "mode": "auto",
@@ -56,6 +57,13 @@ def test_a_line_says_who_ran_what_and_how_it_went(observed, records, tmp_path):
         "error": None,
         "duration": round(result.duration, 6),
     }
+
+
+def test_a_line_has_the_approvers_note(observed, records):
+    box = observed([add], mode="ask")
+    box.resolve(box.call("add", {"a": 1}).call_id, True, "checked by the night shift")
+    assert box.call("add", {"a": 1}).ok
+    assert records()[-1]["reason"].endswith("the approver said: checked by the night shift")
 
 
 def test_every_kind_of_call_gets_one_line(observed, records):
