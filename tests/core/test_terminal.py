@@ -106,7 +106,7 @@ def test_ctrl_c_leaves_nothing_running(start, tmp_path, fifos, name):
         process.stdin.close()
         children = [int((tmp_path / fifo).read_text()) for fifo in fifos]
         process.send_signal(signal.Signals[name])
-        assert (process.wait(PATIENCE), process.stderr.read().strip()) == (1, "Aborted!")
+        assert (process.wait(PATIENCE), process.stderr.read().strip()) == (130, "Aborted!")
     assert all(map(ends, children))
 
 

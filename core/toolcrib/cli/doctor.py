@@ -81,7 +81,7 @@ def _examine(installed: Catalogue, options: ToolboxOptions) -> list[tuple[str, P
 
 def _echo_installation(report: dict[str, Any]) -> None:
     echo_text("toolcrib {toolcrib}, on Python {python} ({executable})".format_map(report))
-    echo_text(f"Sessions are saved in {report['home']}\n\n")
+    echo_text(f"The state folder, with the default store, is {report['home']}\n\n")
     if report["plugins"]:
         rows = [(p["source"], p["version"], _provides(p)) for p in report["plugins"]]
         echo_table(("PLUGIN", "VERSION", "PROVIDES"), rows)

@@ -58,6 +58,9 @@ class _Commands(click.Group):
         try:
             with _hang_up_as_ctrl_c():
                 return super().invoke(ctx)
+        except (KeyboardInterrupt, click.Abort):
+            click.echo("\nAborted!", err=True)
+            raise click.exceptions.Exit(128 + signal.SIGINT) from None
         except click.exceptions.NoArgsIsHelpError:
             raise
         except click.UsageError as error:
