@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import asyncio
 import os
+import re
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Iterator, Mapping
+from contextlib import asynccontextmanager, contextmanager
 from importlib import import_module
 from typing import Any, Protocol
 
@@ -69,13 +70,16 @@ class _SdkModel(ABC):
     def complete(self, instructions: str, messages: list[Json], tools: list[Json]) -> Json:
         """Send one request. The SDK retries rate limits and lost connections."""
         client = self._client("", self._sync_clients)
-        return _as_dict(self._send(client, instructions, messages, self._options(tools)))
+        with self._naming_the_server(client):
+            return _as_dict(self._send(client, instructions, messages, self._options(tools)))
 
     async def acomplete(self, instructions: str, messages: list[Json], tools: list[Json]) -> Json:
         """`complete`, for async code."""
         async with async_clients() as kept:
             client = self._client("Async", kept)
-            return _as_dict(await self._send(client, instructions, messages, self._options(tools)))
+            with self._naming_the_server(client):
+                reply = await self._send(client, instructions, messages, self._options(tools))
+            return _as_dict(reply)
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.name}>"
@@ -83,6 +87,15 @@ class _SdkModel(ABC):
     @abstractmethod
     def _send(self, client: Any, instructions: str, messages: list[Json], options: Json) -> Any:
         """Make the SDK's call."""
+
+    @contextmanager
+    def _naming_the_server(self, client: Any) -> Iterator[None]:
+        try:
+            yield
+        except import_module(self.format).APIConnectionError as error:
+            url = re.sub(r"[^/]*@|\?.*", "", str(client.base_url))
+            error.args = (f"{error} Check that the base URL {url} is whole, and its server is up.",)
+            raise
 
     def _options(self, tools: list[Json]) -> Json:
         return {**self._parameters, "model": self.name, **({"tools": tools} if tools else {})}

@@ -123,6 +123,8 @@ def _faults(node: Any) -> Iterator[str]:
         return
     if _is_expref(node):
         yield "has & where a value belongs."
+    if node["type"] == "subexpression" and node["children"][0]["type"] == "not_expression":
+        yield "negates only its first name. Put what follows ! in brackets, as !(steps.a.success)."
     if node["type"] == "slice" and node["children"][2] == 0:
         yield "has a slice whose step is 0."
     for child in node["children"]:

@@ -7,8 +7,9 @@ import pytest
 
 from tests.plugins.agent.servers import DROP, HANG, KEY, TRUNCATE
 from tests.plugins.agent.tools import add, note, notes
+from tests.servers import closed_port
 from toolcrib import Toolbox
-from toolcrib_agent import Agent, ModelError
+from toolcrib_agent import Agent, AnthropicModel, ModelError, OpenAIModel
 
 
 @pytest.mark.parametrize("mishap", [429, 500, DROP, TRUNCATE])
@@ -147,6 +148,14 @@ def test_parameters_join_the_request(server):
 def test_a_missing_key_is_named(name, variable):
     with pytest.raises(ModelError, match=f"Set {variable}"):
         Agent(model=name).run("Go")
+
+
+@pytest.mark.parametrize("model", [OpenAIModel, AnthropicModel])
+def test_a_server_that_is_down_is_named(model):
+    with closed_port() as port:
+        down = model("m", base_url=f"http://me:hunter2@127.0.0.1:{port}/v1", max_retries=0)
+        with pytest.raises(ModelError, match=f"URL http://127.0.0.1:{port}/v1"):
+            Agent(model=down).run("Go")
 
 
 def test_a_missing_sdk_is_named(server, monkeypatch):

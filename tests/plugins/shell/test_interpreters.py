@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.plugins.isolation.parts import settings_for
+from toolcrib import Toolbox
 
 SHOW = "import calc; print(calc.total(3, 2))"
 RELOAD = "import calc, importlib; print(importlib.reload(calc).total(3, 2))"
@@ -59,3 +60,9 @@ def test_the_sandbox_says_that_it_hides_an_interpreter_and_mounting_that_works(o
     assert "`mounts`" in error.message
     box = open_box(settings={"shell": {**settings, "mounts": [outside]}})
     assert box["run_python"]("import sys; print(sys.prefix)")["stdout"] == f"{outside}\n"
+
+
+def test_the_sandbox_says_that_it_needs_a_root(root, monkeypatch):
+    monkeypatch.chdir(root)
+    with Toolbox(["run_python"], settings={"*": settings_for("sandbox")}) as box:
+        assert "the toolbox has no root" in box.call("run_python", {"code": "1"}).text

@@ -82,6 +82,7 @@ def test_data_is_never_read_as_a_reference_and_can_be_quoted_for_a_shell(read):
         ("${{ inputs.y }}", "unknown input 'y'"),
         ("${{ a.n }}", "Start from inputs.NAME or steps.NAME"),
         ('${{ inputs.x == "fast" }}', "write text as 'text'"),
+        ("${{ !steps.a.n }}", "in brackets"),
         ("${{ steps.* }}", "must name each step"),
         ("${{ [@][0].steps.a }}", "must name each step"),
         ("${{ __import__('os') }}", "does not exist"),

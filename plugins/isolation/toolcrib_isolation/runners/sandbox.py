@@ -74,11 +74,13 @@ class SandboxRunner(IsolatedRunner):
             raise
 
     def _out_of_sight(self, call: Call, settings: Mapping[str, Any], message: str) -> Iterator[str]:
-        """A note on each path setting that an error names, and that the sandbox hides.
+        """A note on each folder or path setting that an error names, and that the sandbox hides.
 
         The tool cannot tell such a path from one that does not exist.
         """
         visible = [*map(Path, _SYSTEM), *self._shared(call), *self._mounts, *_interpreter()]
+        if str(call.cwd) in message and not any(map(call.cwd.is_relative_to, visible)):
+            yield f" The sandbox hides {call.cwd}: the toolbox has no root. Give one, as --root ."
         for name, setting in settings.items():
             if not isinstance(setting, Path):
                 continue
