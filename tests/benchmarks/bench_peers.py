@@ -50,6 +50,8 @@ def rows():
     targets = {"openai-agents": 1 / 2, "langchain-core": 1 / 40}
     yield from compared("one call, sync", medians("sync_call", validating), targets)
     yield from compared("one call, async", medians("async_call", validating), targets)
+    threaded = medians("threaded_call", [name for name in validating if name != "floor"])
+    yield from compared("one async call of a sync function", threaded, {})
 
     libraries, ahead = ["toolcrib", *PEERS], dict.fromkeys(PEERS, 1)
     yield from compared("1,000 tools defined and exported", medians("define", libraries), ahead)

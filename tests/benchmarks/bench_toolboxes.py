@@ -2,6 +2,7 @@
 
 import subprocess
 import tempfile
+from functools import partial
 from pathlib import Path
 from statistics import median
 
@@ -45,6 +46,26 @@ def functions(count):
     return [made[f"add_{number}"] for number in range(count)]
 
 
+def guarded_call():
+    (add,) = functions(1)
+    with tempfile.TemporaryDirectory() as folder:
+        plain = Toolbox([add])
+        masked = Toolbox([add], mode="ask", rules={"allow": ["add_0"]})
+        logged = Toolbox(
+            [add],
+            mode="ask",
+            approve=lambda call: True,
+            settings={"telemetry": {"audit_log": f"{folder}/audit.jsonl"}},
+        )
+        for box in (masked, logged):
+            box.conceal("sk-0123456789abcdef")
+        calls = [partial(box.call, "add_0", '{"a": 1, "b": 2}') for box in (plain, masked, logged)]
+        assert [call().value for call in calls] == [3, 3, 3]
+        bare, *ours = seconds_each(*calls, calls=200)
+    yield Row("one call, with a rule and a secret to mask", ours[0], "with neither", bare, None)
+    yield Row("one call, approved, masked and audited", ours[1], "with none", bare, None)
+
+
 def rows():
     python = environment("toolcrib", str(REPOSITORY))
     yield listing(python, 50)
@@ -59,3 +80,4 @@ def rows():
 
     made, called = seconds_each(lambda: Toolbox(tools).close(), call_each, calls=200)
     yield Row("a new toolbox of 20 used tools", made, "one call of each", called, 10)
+    yield from guarded_call()

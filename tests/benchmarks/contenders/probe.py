@@ -42,7 +42,7 @@ def start():
 
 def sync_call():
     if not hasattr(contender, "caller"):
-        return async_call(add)
+        return threaded_call()
     call, times = contender.caller(add), []
     for _ in range(9):
         started = perf_counter()
@@ -67,6 +67,10 @@ def async_call(function=add_async):
         return sorted(times)[4]
 
     return asyncio.run(measure())
+
+
+def threaded_call():
+    return async_call(add)
 
 
 def define():
