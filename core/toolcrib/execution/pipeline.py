@@ -18,7 +18,7 @@ from toolcrib.discovery.hooks import Hooks
 from toolcrib.execution.jobs import Approver, Job, running
 from toolcrib.execution.judging import check_configured, hold, judge
 from toolcrib.execution.results import failure, failure_of, redacted, success
-from toolcrib.execution.running import SETTLED, settle
+from toolcrib.execution.running import SETTLED, across, settle
 from toolcrib.execution.shared import Shared
 from toolcrib.execution.slots import Slot
 from toolcrib.execution.supervising import supervise
@@ -84,12 +84,15 @@ class Pipeline:
                 values = slot.validate(arguments)
             except Exception as error:
                 raise self._invalid(slot, error) from error.__cause__
-            if slot.bare_under is waiter and key is None and self._unsupervised:
+            if slot.is_bare and key is None and self._unsupervised:
                 # Every supervised step would do nothing for this call, so none is paid for.
                 try:
-                    value = slot.direct(**values)
-                    if waiter is AWAITING:
-                        value = await value
+                    if slot.is_async is not (waiter is AWAITING):
+                        value = await across(slot, values, waiter)
+                    elif slot.is_async:
+                        value = await slot.direct(**values)
+                    else:
+                        value = slot.direct(**values)
                     if type(value) not in SETTLED:
                         value = await settle(value, waiter)
                 except BaseException as error:

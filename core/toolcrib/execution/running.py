@@ -11,7 +11,8 @@ from toolcrib.contracts.errors import ToolError
 from toolcrib.contracts.extensions import Runner
 from toolcrib.execution.jobs import Job, running
 from toolcrib.execution.results import failure_of, masked
-from toolcrib.execution.waiting import AWAITING, BLOCKING, TimedOut, Waiter, start_thread
+from toolcrib.execution.slots import Slot
+from toolcrib.execution.waiting import AWAITING, BLOCKING, Step, TimedOut, Waiter, start_thread
 
 SETTLED = frozenset({str, int, float, bool, type(None), dict, list})
 
@@ -77,6 +78,12 @@ async def settle(value: Any, waiter: Waiter, timeout: float | None = None) -> An
         awaitable = value
         value = await waiter.run(lambda: awaitable, timeout)
     return list(value) if hasattr(type(value), "__next__") else value
+
+
+def across(slot: Slot, values: dict[str, Any], waiter: Waiter) -> Step[Any]:
+    """Run a bare async tool for a sync caller, or a sync one for an async caller."""
+    invoke = partial(slot.direct, **values)
+    return waiter.run(invoke) if slot.is_async else waiter.block(invoke, undo=lambda: None)
 
 
 async def _inline(job: Job) -> Any:

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from toolcrib.contracts.errors import ToolError
 from toolcrib.contracts.extensions import Runner
-from toolcrib.execution.waiting import AWAITING, BLOCKING, Waiter
 from toolcrib.tools.instances import ToolInstance
 from toolcrib.tools.tool import Tool
 from toolcrib.validation.schemas import copy_data
@@ -85,7 +84,7 @@ class Slot:
         choice: How it was asked for.
         problem: Why its calls are `not_configured`.
         runner: None for inline.
-        bare_under: The kind of call for which running it is just calling `direct`.
+        is_bare: Whether running it is just calling `direct`.
     """
 
     direct: Callable[..., Any]
@@ -104,7 +103,7 @@ class Slot:
         self.runner = runner
         self.problem = problem
         self.instance = ToolInstance(tool, share=holder.instance) if holder.instance else None
-        self.bare_under: Waiter | None = None
+        self.is_bare = False
         self.is_async = False
         self.check_output: Callable[[Any], Any] | None = None
         self.validate: Callable[[Any], dict[str, Any]] = self._prepare
@@ -119,7 +118,6 @@ class Slot:
         needs_care = self.runner or self.problem or tool.stateful or tool.timeout or tool.secrets
         if self.instance and not (needs_care or tool.delegates):
             if (direct := self.instance._direct()) is not None:
-                self.direct = direct
-                self.bare_under = AWAITING if self.is_async else BLOCKING
+                self.direct, self.is_bare = direct, True
         self.validate = validate
         return validate(arguments)
