@@ -5,9 +5,12 @@ import pytest
 
 from tests.outside import ABSENT
 
-# A run in the background ignores Ctrl-C, and so would the programs that tests send it to.
+# A run in the background ignores Ctrl-C, and one under nohup ignores hangups. So would the programs
+# that tests send them to, whereas a handler is not passed on.
 if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
     signal.signal(signal.SIGINT, signal.default_int_handler)
+if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) is signal.SIG_IGN:
+    signal.signal(signal.SIGHUP, lambda *_: None)
 
 
 @pytest.fixture(scope="session", autouse=True)
