@@ -182,7 +182,7 @@ def test_fuzzed_text_is_read_or_refused_with_its_step():
 @pytest.mark.slow
 def test_fuzzed_references_wait_for_every_step_that_they_read(read):
     chance, compared = random.Random(8), 0
-    for text in sorted({expression(chance, 4) for _ in range(1200)}):
+    for text in sorted({expression(chance, 4) for _ in range(1600)}):
         try:
             result = read("${{ " + text + " }}")
         except ValueError:
