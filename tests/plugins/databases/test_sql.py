@@ -143,7 +143,8 @@ def test_truncated_is_exact(database):
 
 
 def test_an_endless_result_is_left_unread(database):
-    result = database.call(f"{HUNDRED} SELECT a.n {TRILLION}")
+    # Without the hint, MySQL picks a hash join that sends no row in time. Others ignore it.
+    result = database.call(f"{HUNDRED} SELECT /*+ NO_BNL() */ a.n {TRILLION}")
     assert (found := result.data), result.text
     assert (len(found["rows"]), found["truncated"]) == (1000, True)
     if database.url:
