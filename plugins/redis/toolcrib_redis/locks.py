@@ -46,11 +46,12 @@ class Locks:
             hold = self._holds.setdefault(session, _Hold())
         with hold.turn:
             token, released = secrets.token_hex(16), threading.Event()
+            renewing = (session, token, released)
+            renewer = threading.Thread(target=self._renew, args=renewing, daemon=True)
             self._acquire(session, token)
             try:
                 hold.token = token
-                renewing = (session, token, released)
-                threading.Thread(target=self._renew, args=renewing, daemon=True).start()
+                renewer.start()
                 yield
             finally:
                 with hold.writing:
@@ -58,6 +59,8 @@ class Locks:
                 released.set()
                 with suppress(ToolError):  # It expires, then.
                     self._server.run("release", session, token)
+                if renewer.is_alive():  # Or closing the store could cut a renewal off midway.
+                    renewer.join()
 
     def _acquire(self, session: str, token: str) -> None:
         pause = _FIRST_PAUSE

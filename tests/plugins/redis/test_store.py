@@ -67,6 +67,18 @@ def test_a_lock_is_renewed_past_its_lease(connect, client):
     assert not client.exists(LOCK) and store.get("a", "key") == 1
 
 
+def test_no_renewal_outlives_its_lock(connect, client):
+    # With the only connection taken by a stalled renewal, the release gives up at once.
+    store = connect("?lease=1&max_connections=1&socket_timeout=1")
+    before = set(threading.enumerate())
+    with store.lock("a"):
+        client.client_pause(60_000, all=False)
+        wait_until(lambda: client.info("clients")["blocked_clients"], "a stalled renewal")
+    left_running = set(threading.enumerate()) - before
+    client.client_unpause()
+    assert not left_running
+
+
 def test_a_dead_holder_s_lock_expires(server, connect):
     with holder(f"{server.url}?lease=0.3") as process:
         process.kill()
