@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import Any
 
 from toolcrib.contracts.errors import ToolError
-from toolcrib.sessions.filelocks import file_lock
 from toolcrib.sessions.stores import sqlite_files
+from toolcrib.support.filelocks import file_lock
 
 FORMAT = 1
 APPLICATION_ID = int.from_bytes(b"crib")

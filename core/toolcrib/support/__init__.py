@@ -1,4 +1,4 @@
-"""For plugin authors: child processes, path confinement, JSON data and lazy packages."""
+"""For plugin authors: child processes, paths, file locks, JSON data and lazy packages."""
 
 from typing import TYPE_CHECKING
 
@@ -6,6 +6,7 @@ from toolcrib.support.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from toolcrib.support.environment import child_environment, home_folder
+    from toolcrib.support.filelocks import file_lock
     from toolcrib.support.jsondata import json_data
     from toolcrib.support.paths import confine
     from toolcrib.support.processes import BoundedOutput, end_process_tree, run_process
@@ -17,6 +18,7 @@ else:
             "child_environment": "environment",
             "confine": "paths",
             "end_process_tree": "processes",
+            "file_lock": "filelocks",
             "home_folder": "environment",
             "json_data": "jsondata",
             "run_process": "processes",
@@ -28,6 +30,7 @@ __all__ = [
     "child_environment",
     "confine",
     "end_process_tree",
+    "file_lock",
     "home_folder",
     "json_data",
     "lazy_exports",
