@@ -5,16 +5,16 @@ import os
 import shutil
 import sys
 import threading
-import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from toolcrib import ToolError
+from toolcrib.support import file_lock
 from toolcrib_files.workspace import allowed
 
 _PATIENCE = 60
-_without_flock = threading.Lock()
+_without_file_lock = threading.Lock()
 
 
 @contextmanager
@@ -23,29 +23,18 @@ def locked(file: Path) -> Iterator[None]:
 
     The lock is on its folder: each write replaces the file itself, and a lock file would litter.
     """
+    # The final dot keeps `file_lock` from creating a file where the folder has just been removed.
+    folder = os.path.join(file.parent, os.curdir)
     with ExitStack() as held:
         try:
-            _flock(file.parent, held)
+            held.enter_context(file_lock(folder, timeout=_PATIENCE))
+        except TimeoutError:
+            raise ToolError(
+                f"Another program keeps {file.parent} locked. Nothing changed. Try again later."
+            ) from None
         except OSError:  # Windows, some network drives, and a folder that cannot be listed.
-            held.enter_context(_without_flock)
+            held.enter_context(_without_file_lock)
         yield
-
-
-def _flock(folder: Path, held: ExitStack) -> None:
-    if sys.platform == "win32":
-        raise OSError(errno.ENOTSUP, "no flock")
-    import fcntl
-
-    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
-    held.callback(os.close, descriptor)
-    deadline = time.monotonic() + _PATIENCE
-    while time.monotonic() < deadline:
-        with suppress(BlockingIOError):
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            held.callback(fcntl.flock, descriptor, fcntl.LOCK_UN)  # A fork may share it.
-            return
-        time.sleep(0.005)
-    raise ToolError(f"Another program keeps {folder} locked. Nothing changed. Try again later.")
 
 
 def save(file: Path, data: bytes, before: os.stat_result | None) -> None:

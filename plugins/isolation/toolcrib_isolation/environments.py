@@ -7,7 +7,6 @@ one holds its lock alone; whoever uses one holds it shared.
 from __future__ import annotations
 
 import asyncio
-import fcntl
 import hashlib
 import itertools
 import json
@@ -18,11 +17,12 @@ import shutil
 import sys
 import sysconfig
 from collections.abc import Callable, Iterable
+from contextlib import ExitStack
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any
 
 from toolcrib import ToolError
-from toolcrib.support import child_environment, home_folder
+from toolcrib.support import child_environment, file_lock, home_folder
 from toolcrib_isolation.children import Launch
 
 if TYPE_CHECKING:
@@ -55,22 +55,20 @@ class Environment:
             return None
         return record if self.python.exists() else None
 
-    def lock(self, mode: int) -> IO[bytes] | None:
-        """The file to close to unlock, or None if someone is in the way."""
+    def try_lock(self, held: ExitStack, *, shared: bool = False) -> int | None:
+        """Lock it until `held` closes. Gives the descriptor, or None if someone is in the way."""
         self.folder.parent.mkdir(parents=True, exist_ok=True)
-        file = self.folder.with_suffix(".lock").open("ab")
+        lock = file_lock(self.folder.with_suffix(".lock"), shared=shared, timeout=0)
         try:
-            fcntl.flock(file, mode | fcntl.LOCK_NB)
-        except BlockingIOError:
-            file.close()
+            return held.enter_context(lock)
+        except TimeoutError:
             return None
-        return file
 
     def remove(self) -> bool:
         """Erase it, unless it is being built or used."""
-        if (alone := self.lock(fcntl.LOCK_EX)) is None:
-            return False
-        with alone:
+        with ExitStack() as held:
+            if self.try_lock(held) is None:
+                return False
             self.erase()
         return True
 
@@ -94,8 +92,8 @@ def requirement_fault(requirement: str) -> str | None:
 
 async def obtain(
     requirements: Iterable[str], start: Callable[..., Child], progress: Progress
-) -> tuple[Environment, IO[bytes]]:
-    """The environment, built if need be, and the file that marks it as in use until closed."""
+) -> tuple[Environment, ExitStack]:
+    """The environment, built if need be, and the lock that marks it as in use until closed."""
     lines = sorted(set(map(_normal, requirements)))
     environment = Environment(_name(lines))
     steps = itertools.count()
@@ -104,15 +102,14 @@ async def obtain(
         progress(next(steps), None, _CREDENTIALS.sub("***@", message))
 
     for attempt in itertools.count():
-        if shared := environment.lock(fcntl.LOCK_SH):
-            if environment.record():
-                return environment, shared
-            shared.close()
-        if alone := environment.lock(fcntl.LOCK_EX):
-            with alone:
+        with ExitStack() as held:
+            if environment.try_lock(held, shared=True) is not None and environment.record():
+                return environment, held.pop_all()
+        with ExitStack() as held:
+            if (lock := environment.try_lock(held)) is not None:
                 if not environment.record():
-                    await _build(environment, lines, alone, start, report)
-            continue
+                    await _build(environment, lines, lock, start, report)
+                continue
         if attempt == 0:
             report("Waiting for another caller to build the environment")
         await asyncio.sleep(0.05)
@@ -122,7 +119,7 @@ async def obtain(
 async def _build(
     environment: Environment,
     lines: list[str],
-    lock: IO[bytes],
+    lock: int,
     start: Callable[..., Child],
     report: Callable[[str], None],
 ) -> None:
@@ -139,7 +136,7 @@ async def _build(
 
     async def uv(*arguments: str, stdin: str = "") -> None:
         # uv holds the lock too, so that no one builds beside an orphan of a killed host.
-        launch = Launch([find_uv(), *arguments], env, _cache(), pass_fds=[lock.fileno()])
+        launch = Launch([find_uv(), *arguments], env, _cache(), pass_fds=[lock])
         child = start(launch, on_stderr=relay)
         try:
             await child.send(stdin.encode())

@@ -8,15 +8,14 @@ any process, so each holds a shared lock on its folder, and the last one out rem
 
 from __future__ import annotations
 
-import fcntl
 import os
 import stat
-import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from toolcrib import ToolError
+from toolcrib.support import file_lock
 from toolcrib_isolation.children import Launch
 
 # A stand-in is an empty file with this modification time. Writing to it makes it a real file.
@@ -96,9 +95,13 @@ def _stand_in(launch: Launch, path: Path) -> None:
         if not folder.is_dir():
             folder.mkdir(exist_ok=True)
             launch.undo.callback(_remove_if_empty, folder)
-    lock = os.open(path.parent, os.O_RDONLY | os.O_DIRECTORY)
-    launch.undo.callback(_sweep, lock)
-    _share(lock)
+    descriptor = os.open(path.parent, os.O_RDONLY | os.O_DIRECTORY)
+    # Undoing goes in reverse order, so the shared lock is released before the sweep.
+    launch.undo.callback(_sweep, descriptor)
+    try:
+        launch.undo.enter_context(file_lock(descriptor, shared=True, timeout=1))
+    except TimeoutError:
+        raise OSError("another process has locked its folder") from None
     # Opening a file that exists would drop the locks that SQLite holds on it.
     with suppress(FileExistsError):
         os.close(os.open(path, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o666))
@@ -107,23 +110,14 @@ def _stand_in(launch: Launch, path: Path) -> None:
         launch.reusable = False  # So that it is gone when the call returns.
 
 
-def _share(lock: int) -> None:
-    for _ in range(200):
-        with suppress(BlockingIOError):
-            return fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        time.sleep(0.005)
-    raise OSError("another process has locked its folder")
-
-
-def _sweep(lock: int) -> None:
-    with suppress(OSError):
-        fcntl.flock(lock, fcntl.LOCK_UN)
-        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        for name in os.listdir(lock):
+def _sweep(folder: int) -> None:
+    """Remove an open folder's stand-ins, unless another sandbox still uses them, and close it."""
+    with suppress(OSError), file_lock(folder, timeout=0):
+        for name in os.listdir(folder):
             with suppress(OSError):
-                if _is_stand_in(os.lstat(name, dir_fd=lock)):
-                    os.unlink(name, dir_fd=lock)
-    os.close(lock)
+                if _is_stand_in(os.lstat(name, dir_fd=folder)):
+                    os.unlink(name, dir_fd=folder)
+    os.close(folder)
 
 
 def _is_stand_in(status: os.stat_result) -> bool:

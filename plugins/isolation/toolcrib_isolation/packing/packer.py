@@ -86,10 +86,6 @@ class Packer:
         """
         return outcome(call, read_message(call, reply))
 
-    def _imports(self, tool: Tool) -> frozenset[str]:
-        """The installed modules that a worker must be able to import, to load this tool."""
-        return (self._code.get(tool) or self._pack_code(tool)).imports
-
     def _pack_code(self, tool: Tool) -> _Code:
         function, owner = tool.function, tool.owner
         if function is None:
@@ -130,6 +126,14 @@ class Packer:
                 app = error.message  # Only a tool that reads it need fail.
         root = str(context.root) if context.root else None
         return call.id, root, [str(path) for path in context.protected], app
+
+
+class InspectingPacker(Packer):
+    """The packer of this package's own runners, which lend installed packages to their workers."""
+
+    def imports(self, tool: Tool) -> frozenset[str]:
+        """The installed modules that a worker must be able to import, to load this tool."""
+        return (self._code.get(tool) or self._pack_code(tool)).imports
 
 
 def declared_variables(call: Call) -> dict[str, str]:

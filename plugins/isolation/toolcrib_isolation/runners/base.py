@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import asyncio
+import os
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Mapping, Sequence
+from contextlib import ExitStack
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any
 
 from toolcrib import ToolError
 from toolcrib_isolation.children import Child, Launch
 from toolcrib_isolation.packing.distributions import Loan, loan_for
-from toolcrib_isolation.packing.packer import Packer, declared_variables, outcome
+from toolcrib_isolation.packing.packer import InspectingPacker, declared_variables, outcome
 from toolcrib_isolation.workers.gate import Gate
 from toolcrib_isolation.workers.pool import Home, Pool, dismiss
 from toolcrib_isolation.workers.worker import PYTHON_ARGUMENTS, Worker
@@ -32,10 +34,11 @@ class IsolatedRunner(ABC):
         if max_workers < 1:
             raise ValueError("max_workers must be at least 1.")
         self._memory = None if memory is None else _size(memory)
-        self._packer = Packer()
+        self._packer = InspectingPacker()
         self._pool = Pool(max_workers)
         self._gate = Gate(max_workers)
-        self._environments: dict[tuple[str, ...], tuple[Environment, IO[bytes]]] = {}
+        self._environments: dict[tuple[str, ...], tuple[Environment, ExitStack]] = {}
+        self._process = os.getpid()
         self._outfits: dict[Tool, Hashable] = {}
         self._homes: dict[Tool, Home] = {}
         # By call id: calls that are through the gate, with the worker that waits for each.
@@ -77,6 +80,9 @@ class IsolatedRunner(ABC):
     async def prepare(self, call: Call, progress: Progress) -> None:
         """Build the environment, wait for a turn and start a worker, outside the timeout."""
         tool = call.tool
+        if self._process != os.getpid():
+            # A forked child holds none of its parent's locks, so it obtains environments again.
+            self._process, self._environments, self._outfits = os.getpid(), {}, {}
         if tool not in self._outfits:
             await self._outfit(call, progress)
         if (home := self._homes.get(tool)) and home.worker:
@@ -143,7 +149,7 @@ class IsolatedRunner(ABC):
         self._outfits[tool] = (requirements, loan, tool.image, tool.with_files, tool.with_volumes)
 
     def _loan(self, tool: Tool) -> Loan:
-        return loan_for(self._packer._imports(tool))
+        return loan_for(self._packer.imports(tool))
 
     def _environment(self, tool: Tool) -> Environment | None:
         held = self._environments.get(tool.requirements)

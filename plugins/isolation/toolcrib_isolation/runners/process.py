@@ -59,7 +59,7 @@ class ProcessRunner(VenvRunner):
     def _loan(self, tool: Tool) -> Loan:
         if tool.requirements:
             return super()._loan(tool)
-        self._packer._imports(tool)  # A tool that cannot be sent fails before a process starts.
+        self._packer.imports(tool)  # A tool that cannot be sent fails before a process starts.
         return Loan((), ())
 
     def _python(self, environment: Environment | None) -> tuple[str, list[str]]:
