@@ -11,6 +11,9 @@ from toolcrib_telemetry.logfile import LogFile
 
 FORMAT = 1
 
+# It writes only ASCII, so that nothing a model sent can split a line or drive a terminal.
+_encoder = json.JSONEncoder(separators=(",", ":"))
+
 
 class AuditLog:
     """Takes redacted calls and results only."""
@@ -42,8 +45,7 @@ class AuditLog:
         self._write(record)
 
     def _write(self, record: dict[str, Any]) -> None:
-        # All ASCII, so that nothing a model sent can split a line or drive a terminal.
-        self._file.append(json.dumps(record, separators=(",", ":")).encode())
+        self._file.append(_encoder.encode(record).encode())
 
 
 def _record(event: str, call: Call) -> dict[str, Any]:
@@ -55,7 +57,12 @@ def _record(event: str, call: Call) -> dict[str, Any]:
         "time": datetime.now(UTC).isoformat(timespec="microseconds"),
         "pid": os.getpid(),
         "session": session and toolbox.mask(session),
-        **{key: described[key] for key in ("id", "parent", "tool", "source", "risk", "runner")},
+        "id": described["id"],
+        "parent": described["parent"],
+        "tool": described["tool"],
+        "source": described["source"],
+        "risk": described["risk"],
+        "runner": described["runner"],
         "arguments": arguments_excerpt(described["arguments"]),
         "cwd": described["cwd"],
         "mode": toolbox.mode,

@@ -6,14 +6,19 @@ from typing import Any
 _LONGEST_VALUE = 10_000
 _LONGEST_ARGUMENTS = 100_000
 
+# `json.dumps` would build an encoder with these options on every call.
+_encoder = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"))
+
 
 def as_json(data: Any) -> str:
     """Compact JSON text."""
-    return json.dumps(data, ensure_ascii=False, separators=(",", ":"))
+    return _encoder.encode(data)
 
 
 def excerpt(data: Any, limit: int = _LONGEST_VALUE) -> Any:
     """JSON data as it is, or the two ends of its text if it is long."""
+    if data is None or isinstance(data, (int, float)):
+        return data
     text = data if isinstance(data, str) else as_json(data)
     if len(text) <= limit:
         return data
