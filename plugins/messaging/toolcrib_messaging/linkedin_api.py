@@ -99,19 +99,23 @@ class Client:
             )
 
     def _retried(self, method: str, url: str, **options: Any) -> _Reply:
-        for pause in (*_PAUSES, None):
-            try:
-                reply = self._send(method, url, **options)
-            except httpx.HTTPError as error:
-                if pause is None or isinstance(error, httpx.TimeoutException):
-                    raise _unreachable(error) from None
-            else:
-                if reply.status // 100 == 2:
-                    return reply
-                if pause is None or reply.status not in _TRANSIENT:
-                    break
-            time.sleep(pause)
-        raise _refusal(reply)
+        import tenacity
+
+        retrying = tenacity.Retrying(
+            retry=tenacity.retry_if_exception(_is_worth_retrying)
+            | tenacity.retry_if_result(lambda reply: reply.status in _TRANSIENT),
+            stop=tenacity.stop_after_attempt(len(_PAUSES) + 1),
+            wait=tenacity.wait_chain(*map(tenacity.wait_fixed, _PAUSES)),
+            # The last attempt's own reply or error says more than tenacity's `RetryError`.
+            retry_error_callback=lambda state: state.outcome and state.outcome.result(),
+        )
+        try:
+            reply = retrying(self._send, method, url, **options)
+        except httpx.HTTPError as error:
+            raise _unreachable(error) from None
+        if reply.status // 100 != 2:
+            raise _refusal(reply)
+        return reply
 
     def _send(self, method: str, url: str, **options: Any) -> _Reply:
         deadline = time.monotonic() + self._seconds
@@ -136,6 +140,10 @@ def _refusal(reply: _Reply) -> ToolError:
     if reply.status in _SETTINGS_AT_FAULT:
         return ToolError(f"{fault}. {_SETTINGS_AT_FAULT[reply.status]}", "not_configured")
     return ToolError(f"{fault}. Try later." if reply.status in _TRANSIENT else f"{fault}.")
+
+
+def _is_worth_retrying(error: BaseException) -> bool:
+    return isinstance(error, httpx.HTTPError) and not isinstance(error, httpx.TimeoutException)
 
 
 def _unreachable(error: httpx.HTTPError) -> ToolError:

@@ -8,7 +8,7 @@ from asyncio import sleep
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple
 
 import httpx
 from pydantic import Field, Secret, SecretStr
@@ -20,11 +20,15 @@ from toolcrib_web.headers import checked, refuse_empty, reveal
 from toolcrib_web.providers import PROVIDERS, Provider, Query
 from toolcrib_web.wire import DEFAULT_HEADERS, Unreachable, Wire, deadline
 
+if TYPE_CHECKING:
+    from tenacity import RetryCallState
+
 _log = logging.getLogger("toolcrib.web")
 
 _DOMAIN = re.compile(r"(?:https?://)?(?:\*\.)?((?:[\w-]+\.)*[\w-]+(?:/[\w.~%/@-]*)?)")
 _RETRIED = (429, 500, 502, 503)
-_PAUSES = (0.5, 1.0)
+_ATTEMPTS = 3
+_FIRST_PAUSE = 0.5
 _LONGEST_PAUSE = 10
 _SECONDS = 45
 _MAX_BYTES = 5_000_000
@@ -122,16 +126,19 @@ class WebSearchTool(StatelessTool):
         raise ToolError(f"Searching needs the environment variable {variables}.", "not_configured")
 
     async def _post(self, url: httpx.URL, headers: dict[str, str], payload: Any) -> Reply:
+        import tenacity
+
+        retrying = tenacity.AsyncRetrying(
+            retry=tenacity.retry_if_exception_type(Unreachable)
+            | tenacity.retry_if_result(_is_worth_retrying),
+            stop=tenacity.stop_after_attempt(_ATTEMPTS),
+            wait=_pause,
+            sleep=sleep,
+            # The last attempt's own reply or error says more than tenacity's `RetryError`.
+            retry_error_callback=lambda state: state.outcome and state.outcome.result(),
+        )
         request = httpx.Request("POST", url, headers=headers, json=payload)
-        for pause in _PAUSES:
-            with suppress(Unreachable):
-                reply = await self._wire.send(request, _MAX_BYTES)
-                asked_for = _retry_after(reply)
-                if reply.status not in _RETRIED or asked_for > _LONGEST_PAUSE:
-                    return reply
-                pause = max(pause, asked_for)
-            await sleep(pause + random.uniform(0, 0.25))
-        return await self._wire.send(request, _MAX_BYTES)
+        return await retrying(self._wire.send, request, _MAX_BYTES)
 
 
 SearchWebTool = WebSearchTool
@@ -175,6 +182,18 @@ def _is_wanted(url: str, query: Query) -> bool:
         return is_included and not any(map(is_under, query.exclude))
     except httpx.InvalidURL:
         return False
+
+
+def _is_worth_retrying(reply: Reply) -> bool:
+    return reply.status in _RETRIED and _retry_after(reply) <= _LONGEST_PAUSE
+
+
+def _pause(state: "RetryCallState") -> float:
+    """Seconds before the next attempt: doubling, or longer if the service asks, with jitter."""
+    pause = _FIRST_PAUSE * 2.0 ** (state.attempt_number - 1)
+    if state.outcome and not state.outcome.failed:
+        pause = max(pause, _retry_after(state.outcome.result()))
+    return pause + random.uniform(0, 0.25)
 
 
 def _retry_after(reply: Reply) -> float:
