@@ -6,7 +6,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from toolcrib import StatelessTool, ToolContext, ToolError
+from toolcrib import ToolContext, ToolError
+from toolcrib_shell.bases import LaunchingTool, PythonLaunchingTool
 from toolcrib_shell.launching import (
     MAX_OUTPUT,
     MAX_TIMEOUT,
@@ -23,7 +24,7 @@ from toolcrib_shell.launching import (
 _LONGEST_ARGUMENT = 100_000
 
 
-class ExecuteCommandTool(StatelessTool):
+class ExecuteCommandTool(LaunchingTool):
     """Run a shell command, and get its exit code and output.
 
     Each call has a new shell, with no terminal and no input. Long output is cut in the middle.
@@ -43,8 +44,7 @@ class ExecuteCommandTool(StatelessTool):
         max_output: int = MAX_OUTPUT,
         max_timeout: float = MAX_TIMEOUT,
     ) -> None:
-        self._launcher = Launcher(env, secrets, max_output, max_timeout)
-        self.env, self.secrets = self._launcher.env, self._launcher.secrets
+        super().__init__(Launcher(env, secrets, max_output, max_timeout))
         self._shell = shell
 
     async def __call__(
@@ -85,14 +85,11 @@ class ExecuteCommandTool(StatelessTool):
             return find_program(shell, search_path)
         return shutil.which("bash", path=search_path) or "/bin/sh"
 
-    def close(self) -> None:
-        self._launcher.close()
-
 
 RunBashTool = ExecuteCommandTool
 
 
-class RunPythonTool(StatelessTool):
+class RunPythonTool(PythonLaunchingTool):
     """Run a Python program in a new process, and get its exit code and output.
 
     Print what you want to see. No variable is kept between calls.
@@ -101,19 +98,6 @@ class RunPythonTool(StatelessTool):
     name = "run_python"
     risk = 2
     examples = [{"code": "print(2 ** 100)"}]
-
-    def __init__(
-        self,
-        *,
-        python: Path | None = None,
-        env: Sequence[str] = (),
-        secrets: Sequence[str] = (),
-        max_output: int = MAX_OUTPUT,
-        max_timeout: float = MAX_TIMEOUT,
-    ) -> None:
-        self._launcher = Launcher(env, secrets, max_output, max_timeout)
-        self.env, self.secrets = self._launcher.env, self._launcher.secrets
-        self._python = python
 
     async def __call__(
         self,
@@ -139,6 +123,3 @@ class RunPythonTool(StatelessTool):
                 cwd=working_folder(context, working_dir),
                 timeout=timeout,
             )
-
-    def close(self) -> None:
-        self._launcher.close()

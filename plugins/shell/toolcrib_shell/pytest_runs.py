@@ -4,16 +4,13 @@ import json
 import os
 import re
 import shlex
-from collections.abc import Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from toolcrib import StatelessTool, ToolContext, ToolError
+from toolcrib import ToolContext, ToolError
+from toolcrib_shell.bases import PythonLaunchingTool
 from toolcrib_shell.launching import (
-    MAX_OUTPUT,
-    MAX_TIMEOUT,
-    Launcher,
     Seconds,
     encoded,
     python_command,
@@ -24,25 +21,12 @@ _TALLY = re.compile(r"^(?:=+ )?((?:\d+ \w|no tests )[^\n]* in [\d.]+s[^\n=]*?)(?
 _LARGEST_REPORT = 2_000_000
 
 
-class RunPytestTool(StatelessTool):
+class RunPytestTool(PythonLaunchingTool):
     """Run pytest, and get the counts, each failure with its place and message, and the output."""
 
     name = "run_pytest"
     risk = 2
     examples = [{"test_path": "tests/test_cart.py::test_total", "args": ["-x"]}]
-
-    def __init__(
-        self,
-        *,
-        python: Path | None = None,
-        env: Sequence[str] = (),
-        secrets: Sequence[str] = (),
-        max_output: int = MAX_OUTPUT,
-        max_timeout: float = MAX_TIMEOUT,
-    ) -> None:
-        self._launcher = Launcher(env, secrets, max_output, max_timeout)
-        self.env, self.secrets = self._launcher.env, self._launcher.secrets
-        self._python = python
 
     async def __call__(
         self,
@@ -92,9 +76,6 @@ class RunPytestTool(StatelessTool):
             # When no test is to blame, only the output says what went wrong.
             **(output if capture_output or not (result["success"] or report["failures"]) else {}),
         }
-
-    def close(self) -> None:
-        self._launcher.close()
 
 
 def _target(context: ToolContext, cwd: Path, test_path: str) -> str:

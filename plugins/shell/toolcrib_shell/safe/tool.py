@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from toolcrib import StatelessTool, ToolContext, ToolError
+from toolcrib import ToolContext, ToolError
+from toolcrib_shell.bases import LaunchingTool
 from toolcrib_shell.launching import (
     MAX_OUTPUT,
     MAX_TIMEOUT,
@@ -25,7 +26,7 @@ _SYSTEM_PATH = "/usr/bin:/bin:/sbin:/run/current-system/sw/bin"
 _LONGEST_COMMAND = 10_000
 
 
-class BashSafeTool(StatelessTool):
+class BashSafeTool(LaunchingTool):
     """Run one program that only reads, such as `ls`, `grep` or `find`."""
 
     name = "run_bash_safe"
@@ -42,8 +43,7 @@ class BashSafeTool(StatelessTool):
         max_output: int = MAX_OUTPUT,
         max_timeout: float = MAX_TIMEOUT,
     ) -> None:
-        self._launcher = Launcher(env, secrets, max_output, max_timeout)
-        self.env, self.secrets = self._launcher.env, self._launcher.secrets
+        super().__init__(Launcher(env, secrets, max_output, max_timeout))
         self._extra = names("extra_programs", extra_programs)
         if self._extra:
             self.risk, self.read_only = 2, False
@@ -97,6 +97,3 @@ class BashSafeTool(StatelessTool):
             return [find_program(name, search_path), *arguments]
         arguments = PROGRAMS[name].arguments(name, arguments, check)
         return [find_program(name, _SYSTEM_PATH), *arguments]
-
-    def close(self) -> None:
-        self._launcher.close()
