@@ -3,33 +3,33 @@
 from __future__ import annotations
 
 import asyncio
-from typing import Any
+from typing import Any, Self
 
 from langchain_core.messages import ToolMessage
 from langchain_core.tools import BaseTool
 from pydantic import PrivateAttr
 
 from toolcrib import Toolbox, ToolResult
-from toolcrib_bridges.exporting import definitions, is_paused
+from toolcrib_bridges.exporting import Definition, definitions, is_paused
 from toolcrib_bridges.interrupts import Interrupts
 
 
 def tools_of(box: Toolbox) -> list[BaseTool]:
     interrupts = Interrupts(box)
-    tools: list[BaseTool] = []
-    for name, description, parameters in definitions(box):
-        metadata = {"risk_level": box.offered[name].risk}
-        tool = ToolboxTool(
-            name=name, description=description, args_schema=parameters, metadata=metadata
-        )
-        tool._box, tool._interrupts = box, interrupts
-        tools.append(tool)
-    return tools
+    return [ToolboxTool.of(box, interrupts, definition) for definition in definitions(box)]
 
 
 class ToolboxTool(BaseTool):
     _box: Toolbox = PrivateAttr()
     _interrupts: Interrupts = PrivateAttr()
+
+    @classmethod
+    def of(cls, box: Toolbox, interrupts: Interrupts, definition: Definition) -> Self:
+        name, description, parameters = definition
+        metadata = {"risk_level": box.offered[name].risk}
+        tool = cls(name=name, description=description, args_schema=parameters, metadata=metadata)
+        tool._box, tool._interrupts = box, interrupts
+        return tool
 
     def _to_args_and_kwargs(
         self, tool_input: str | dict[str, Any], tool_call_id: str | None

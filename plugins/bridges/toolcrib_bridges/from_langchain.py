@@ -69,7 +69,7 @@ class _Adapter:
                 return _value(self._tool.invoke(self._input(_toolcrib_context, arguments)))
             except NotImplementedError:
                 # `_run` is abstract, so this is how a subclass says that it is async only.
-                if type(self._tool)._arun in _INHERITED:
+                if not _has_own_async_body(self._tool):
                     raise
         return self.arun(_toolcrib_context, **arguments)
 
@@ -113,7 +113,11 @@ class _Adapter:
         return ToolError(f"Invalid arguments for {name}: {listed}", "invalid_arguments")
 
 
-_INHERITED = (BaseTool._arun, StructuredTool._arun, SingleInputTool._arun)
+def _has_own_async_body(tool: BaseTool) -> bool:
+    # LangChain has no public way to ask. A subclass shows it only by overriding `_arun`.
+    classes = (type(tool), BaseTool, StructuredTool, SingleInputTool)
+    own, *inherited = (each._arun for each in classes)  # noqa: SLF001, RUF100
+    return own not in inherited
 
 
 def _value(output: Any) -> Any:

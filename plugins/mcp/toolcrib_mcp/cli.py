@@ -78,12 +78,15 @@ def serve(
     if http:
         from toolcrib_mcp.server.app import App
         from toolcrib_mcp.server.listening import listen
+        from toolcrib_mcp.server.underway import Underway
 
         token = os.environ.get("TOOLCRIB_MCP_TOKEN", "").strip() or None
 
-        def make_app(name: str) -> App:
+        def make_app(name: str, underway: Underway) -> App:
             recipe = Recipe(selectors, options, search)
-            return App(recipe, token, [name, *hosts], origins, idle_seconds, max_body_bytes)
+            return App(
+                recipe, underway, token, [name, *hosts], origins, idle_seconds, max_body_bytes
+            )
 
         return listen(make_app, host, port, has_token=token is not None)
     context = click.get_current_context()

@@ -57,7 +57,9 @@ def create_app(
         ValueError: For a wrong argument, as `Toolbox` does.
     """
     recipe = Recipe.of(tools, config, search, options)
-    return App(recipe, token, allowed_hosts, allowed_origins, idle_seconds, max_body_bytes)
+    return App(
+        recipe, Underway(), token, allowed_hosts, allowed_origins, idle_seconds, max_body_bytes
+    )
 
 
 class App:
@@ -66,6 +68,7 @@ class App:
     def __init__(
         self,
         recipe: Recipe,
+        underway: Underway,
         token: str | None,
         hosts: Iterable[str],
         origins: Iterable[str],
@@ -77,7 +80,7 @@ class App:
         guard = Guard(token, hosts, origins)
         recipe.secrets += [token] if token else []
         clients = self._clients = Clients(recipe, idle_seconds)
-        self._underway = Underway()
+        self._underway = underway
         call = partial(self._underway.run, clients.call)
         server = new_server(clients.definitions, call, clients.shared.mask)
         schemas = {tool["name"]: tool["inputSchema"] for tool in clients.handles.definitions}

@@ -22,14 +22,18 @@ _GRACE_SECONDS = 5
 _CLEAN_UP_SECONDS = 12
 
 
-def listen(make_app: Callable[[str], App], host: str, port: int, has_token: bool) -> None:
-    """Serve until a signal arrives. `make_app` gets the host as a Host header spells it."""
+def listen(make_app: Callable[[str, Underway], App], host: str, port: int, has_token: bool) -> None:
+    """Serve until a signal arrives.
+
+    `make_app` gets the host as a Host header spells it, and the calls that a signal interrupts.
+    """
     host = host.strip("[]")
     name = f"[{host}]" if ":" in host else host
     with until_stopped() as stop, _bound(host, port, has_token) as listener:
-        app = make_app(name)
+        underway = Underway()
+        app = make_app(name, underway)
         url = f"http://{name}:{listener.getsockname()[1]}{PATH}"
-        asyncio.run(_serve(app, listener, url, stop))
+        asyncio.run(_serve(app, underway, listener, url, stop))
 
 
 def _bound(host: str, port: int, has_token: bool) -> socket.socket:
@@ -52,7 +56,9 @@ def _bound(host: str, port: int, has_token: bool) -> socket.socket:
     return listener
 
 
-async def _serve(app: App, listener: socket.socket, url: str, stop: Stop) -> None:
+async def _serve(
+    app: App, underway: Underway, listener: socket.socket, url: str, stop: Stop
+) -> None:
     config = uvicorn.Config(
         app,
         lifespan="off",
@@ -60,7 +66,7 @@ async def _serve(app: App, listener: socket.socket, url: str, stop: Stop) -> Non
         log_level="warning",
         timeout_graceful_shutdown=_GRACE_SECONDS + _CLEAN_UP_SECONDS,
     )
-    server = _Server(config, app._underway)
+    server = _Server(config, underway)
     stop.call(lambda: server.handle_exit(signal.SIGINT, None))
     async with app.lifespan():
         click.echo(f"Serving MCP at {url}", err=True)
