@@ -45,7 +45,7 @@ def call(request, crib):
 
 
 @pytest.mark.parametrize("nothing", ["", " \n", None, "null", {}, "```json\n{}\n```", '"{}"'])
-def test_C1_no_arguments(call, nothing):
+def test_every_spelling_of_no_arguments_gives_the_defaults(call, nothing):
     assert call(nothing).data["limit"] == 20
 
 
@@ -58,9 +58,9 @@ def test_C1_no_arguments(call, nothing):
         ('{"ratio": "0.5"}', "ratio", 0.5),
         ('{"exact": "True"}', "exact", True),
         ('```json\n{"q": "a```b"}\n```', "q", "a```b"),
-        ('{"limit": null}', "limit", 20),  # C4
-        ('{"since": null, "limit": null}', "since", None),  # C4
-        ('{"q": "{\\"a\\": 1}", "limit": "1"}', "q", '{"a": 1}'),  # C3
+        ('{"limit": null}', "limit", 20),
+        ('{"since": null, "limit": null}', "since", None),
+        ('{"q": "{\\"a\\": 1}", "limit": "1"}', "q", '{"a": 1}'),
         ('{"either": "7", "limit": "1"}', "either", "7"),
         ('{"extra": "[1]", "limit": "1"}', "extra", "[1]"),
     ],
@@ -69,7 +69,7 @@ def test_what_has_one_meaning_is_mended(call, sent, name, expected):
     assert repr(call(sent).value[name]) == repr(expected)
 
 
-def test_C2_an_object_sent_as_text(crib):
+def test_an_object_sent_as_text_is_parsed(crib):
     sent = {"pet": json.dumps({"name": "Rex", "age": "3"})}
     assert crib.toolbox([find]).call("find", sent).value["pet"] == Pet(name="Rex", age=3)
 
@@ -96,13 +96,13 @@ def test_nothing_is_guessed(call, sent):
     assert call(sent).error.kind == "invalid_arguments"
 
 
-def test_C5_text_cut_off_anywhere_is_incomplete(call):
+def test_text_cut_off_anywhere_is_incomplete(call):
     whole = '{"q": "first \\"half\\"", "tags": [10, 20], "exact": true}'
     for length in range(1, len(whole)):
         assert "incomplete" in call(whole[:length]).error.message, whole[:length]
 
 
-def test_C6_unknown_argument_is_named_with_the_valid_ones(call):
+def test_an_unknown_argument_is_named_with_the_valid_ones(call):
     message = call({"limt": 1}).error.message
     assert "unknown argument 'limt' (did you mean 'limit'?)" in message
     assert "q (string), limit (integer)" in message

@@ -35,7 +35,7 @@ def either(request):
     return invoke
 
 
-def test_J2_sync_tools_overlap_and_leave_the_loop_free(crib):
+def test_sync_tools_overlap_and_leave_the_loop_free(crib):
     barrier = threading.Barrier(4, timeout=PATIENCE)
     box = crib.toolbox([Tool("meet", function=lambda: barrier.wait())])
 
@@ -46,7 +46,7 @@ def test_J2_sync_tools_overlap_and_leave_the_loop_free(crib):
     assert all(result.ok for result in asyncio.run(main())[:3])
 
 
-def test_J3_async_tools_from_sync_code_share_a_loop_and_see_contextvars(crib):
+def test_async_tools_from_sync_code_share_a_loop_and_see_contextvars(crib):
     user = contextvars.ContextVar("user")
 
     async def whoami():
@@ -150,7 +150,7 @@ def test_a_timed_out_stateful_call_keeps_its_turn(crib):
     assert len(entered) <= 1
 
 
-def test_J4_cancelling_a_batch_leaves_no_task(crib):
+def test_cancelling_a_batch_leaves_no_task(crib):
     async def main():
         started = asyncio.Barrier(3)
 

@@ -190,7 +190,7 @@ def test_partials_hide_what_they_bind_and_other_callables_work(crib):
     assert (box["fetch"](page=1), box["doubler"](n=2), box["add"](1)) == ("1t", 4, 3)
 
 
-def test_A5_each_instance_has_its_own_method_tool(crib):
+def test_each_instance_has_its_own_method_tool(crib):
     class Counter:
         total = 0
 

@@ -91,7 +91,7 @@ def test_installing_a_plugin_never_arms_an_open_toolbox(crib):
 @pytest.mark.parametrize(
     "fault", ["import absent_package", "raise SystemExit(2)", "assert 0, 'no'", "def (", "x = 1"]
 )
-def test_I1_a_broken_plugin_fails_alone(crib, fault):
+def test_a_broken_plugin_fails_alone(crib, fault):
     crib.add_plugin("broken", source=fault)
     offer_lookup(crib, "good")
     assert ToolFactory.list_tools()["stateless"] == ["broken", "lookup"]
@@ -106,7 +106,7 @@ def test_I1_a_broken_plugin_fails_alone(crib, fault):
     assert ("absent_package" in listed.stderr) == ("absent_package" in fault)
 
 
-def test_I2_one_folder_twice_on_the_path(crib, tmp_path, monkeypatch):
+def test_a_plugin_loads_once_when_its_folder_is_on_the_path_twice(crib, tmp_path, monkeypatch):
     seen = []
 
     class Observer:
@@ -120,7 +120,7 @@ def test_I2_one_folder_twice_on_the_path(crib, tmp_path, monkeypatch):
     assert crib.toolbox(["add"]).call("add", {"a": 1}).ok and seen == ["add"]
 
 
-def test_I3_two_plugins_with_one_name(crib):
+def test_a_name_that_two_plugins_offer_needs_its_source(crib):
     for name in ("one", "other"):
         offer_lookup(crib, name)
     assert ToolFactory.list_tools()["stateless"] == ["one:lookup", "other:lookup"]

@@ -52,7 +52,7 @@ def test_definitions_fit_the_sdk_in_the_order_given(crib, format, strict):
 
 @every_format
 @pytest.mark.parametrize("as_object", [False, True])
-def test_J4_every_call_is_answered_in_order(crib, format, as_object):
+def test_every_call_is_answered_in_order(crib, format, as_object):
     response = response_with([("add", {"a": 1}), ("nope", {}), ("add", {"a": 5})], format)
     messages = crib.toolbox([add]).respond(
         sdk_object(response, format) if as_object else response, format
@@ -132,7 +132,7 @@ def test_anthropic_strict_says_bounds_in_words_and_keeps_to_its_budget(crib):
 
 
 @pytest.mark.parametrize("strict", [False, True])
-def test_B1_tuples(crib, strict):
+def test_a_tuple_goes_out_as_an_array_with_items_and_arrives_as_a_tuple(crib, strict):
     def cut(span: tuple[int, int], pair: tuple[int, str], rest: list):
         return span, pair
 
@@ -145,7 +145,7 @@ def test_B1_tuples(crib, strict):
 
 
 @pytest.mark.parametrize("format", ["openai", "openai-responses", "anthropic", "bedrock"])
-def test_B2_a_map_goes_out_non_strict_and_open(crib, caplog, format):
+def test_a_map_goes_out_non_strict_and_open(crib, caplog, format):
     def tag(labels: dict[str, str]): ...
 
     exported = crib.toolbox([tag, add]).schemas(format, strict=True)
@@ -154,7 +154,7 @@ def test_B2_a_map_goes_out_non_strict_and_open(crib, caplog, format):
     assert "'labels' is a free-form map" in caplog.text
 
 
-def test_B3_number_choices_for_gemini(crib):
+def test_number_choices_stay_numbers_for_gemini(crib):
     def scan(dpi: Literal[72, 150, 300]):
         return dpi
 
@@ -168,7 +168,7 @@ def test_B3_number_choices_for_gemini(crib):
 
 @every_format
 @pytest.mark.parametrize("keyword", ["anyOf", "oneOf"])
-def test_B4_branches_at_the_root(crib, format, keyword):
+def test_branches_at_the_root_go_out_as_one_object_and_are_still_enforced(crib, format, keyword):
     branches = [
         {"type": "object", "properties": {name: {"type": "string"}}, "required": [name]}
         for name in ("id", "slug")
@@ -181,7 +181,7 @@ def test_B4_branches_at_the_root(crib, format, keyword):
     assert box.call("get", {}).error.kind == "invalid_arguments"
 
 
-def test_B5_long_or_unportable_names(crib):
+def test_long_or_unportable_names_get_wire_names_that_can_be_called(crib):
     names = ["org.example/" * 6 + end for end in ("read.all", "read.one")]
     names += ["a.b", "a b", "a_b", "東京", "大阪", "9lives"]
     tools = [Tool(name, function=lambda name=name: name) for name in names]
@@ -202,7 +202,7 @@ def test_B5_long_or_unportable_names(crib):
 
 @every_format
 @pytest.mark.parametrize("description", [None, "", " \n"])
-def test_B6_no_description_is_sent_empty(crib, format, description):
+def test_no_description_is_sent_empty(crib, format, description):
     exported = crib.toolbox([Tool("bare", description)]).schemas(format)
     assert definitions_in(exported, format)[0].get("description", "absent").strip()
 

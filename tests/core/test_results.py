@@ -43,14 +43,14 @@ def outcome(request, crib):
 @pytest.mark.parametrize(
     ("value", "text", "data"),
     [
-        ([], "[]", []),  # D1
+        ([], "[]", []),
         (None, "null", None),
         ("", '""', ""),
         (" ", '" "', " "),
         (True, "true", True),
         ("plain", "plain", "plain"),
-        ({"city": "東京"}, '{"city":"東京"}', {"city": "東京"}),  # D2
-        (b"\xff\x00", "base64:/wA=", "base64:/wA="),  # D3
+        ({"city": "東京"}, '{"city":"東京"}', {"city": "東京"}),
+        (b"\xff\x00", "base64:/wA=", "base64:/wA="),
         (Blob(content=b"\xff"), '{"content":"base64:/w=="}', {"content": "base64:/w=="}),
         (["a\udcffb"], '["a\\\\udcffb"]', ["a\\udcffb"]),
         ([float("nan")], '["NaN"]', ["NaN"]),
@@ -121,7 +121,7 @@ def test_images_are_lifted_out_of_the_value(outcome):
 @pytest.mark.parametrize(
     ("error", "said"),
     [
-        (TimeoutError(), "TimeoutError"),  # D4
+        (TimeoutError(), "TimeoutError"),
         (ExceptionGroup("g", [TimeoutError()]), "TimeoutError"),
         (ExceptionGroup("g", [KeyError("k"), ExceptionGroup("h", [OSError()])]), "'k'; OSError"),
         (SystemExit(3), "SystemExit: 3"),

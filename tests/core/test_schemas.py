@@ -30,7 +30,7 @@ class Folder(BaseModel):
 @pytest.mark.parametrize(
     "name", ["title", "default", "type", "properties", "required", "items", "const", "format"]
 )
-def test_A1_a_parameter_may_be_named_like_a_keyword(crib, format, strict, name):
+def test_a_parameter_may_be_named_like_a_keyword(crib, format, strict, name):
     module = {}
     exec(f"def note({name}: str, body: str): return {name}", module)
     box = crib.toolbox([module["note"]])
@@ -39,7 +39,7 @@ def test_A1_a_parameter_may_be_named_like_a_keyword(crib, format, strict, name):
     assert schema["required"] == [name, "body"]
 
 
-def test_A2_postponed_annotations(crib):
+def test_postponed_annotations_give_the_same_schema_and_values(crib):
     def ship(path: Path, size: Literal["s", "m"], box: postponed.Box, context: ToolContext): ...
 
     assert Tool(function=postponed.ship).parameters == Tool(function=ship).parameters
@@ -72,7 +72,7 @@ def test_A2_postponed_annotations(crib):
         "function",
     ],
 )
-def test_A3_no_name_collides_with_the_plumbing(crib, name):
+def test_no_argument_name_collides_with_the_plumbing(crib, name):
     module = {}
     exec(f"def load({name}: str): return {name}", module)
     box = crib.toolbox([module["load"]])
@@ -89,7 +89,7 @@ def test_A3_no_name_collides_with_the_plumbing(crib, name):
         ":param town: Where to\n    stay.",
     ],
 )
-def test_A4_descriptions_bounds_and_defaults(section):
+def test_descriptions_bounds_and_defaults_reach_the_schema(section):
     def rent(
         town: str,
         nights: Annotated[int, Field(le=14, description="Stay length")] = 2,
@@ -109,7 +109,9 @@ def test_A4_descriptions_bounds_and_defaults(section):
 
 @pytest.mark.parametrize("strict", [False, True])
 @pytest.mark.parametrize("format", FORMATS)
-def test_A6_recursive_model(crib, caplog, format, strict):
+def test_a_recursive_model_is_exported_in_every_format_and_can_be_called(
+    crib, caplog, format, strict
+):
     def walk(folder: Folder):
         return folder.subfolders[0].name
 
@@ -176,7 +178,7 @@ def test_a_parameter_has_one_schema_whatever_stands_beside_it(annotation, defaul
     assert Tool(function=made["alone"]).parameters == beside
 
 
-def test_A3_an_argument_may_share_the_name_of_the_context(crib):
+def test_an_argument_may_share_the_name_of_the_context(crib):
     def forward(context: ToolContext, /, **given):
         return [bool(context.call_id), given]
 

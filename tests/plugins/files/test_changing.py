@@ -26,7 +26,7 @@ def edit(box, make, root):
 
 @pytest.mark.parametrize("sent", ["\n", "\r\n"])
 @pytest.mark.parametrize("stored", ["\n", "\r\n", "\r"])
-def test_f1_an_edit_takes_the_file_s_line_endings(edit, stored, sent):
+def test_an_edit_takes_the_file_s_line_endings(edit, stored, sent):
     edited = edit("a\nb\nc\nd\n".replace("\n", stored), f"b{sent}c", f"x{sent}y{sent}z")
     assert edited.decode() == "a\nx\ny\nz\nd\n".replace("\n", stored)
 
@@ -47,7 +47,7 @@ def test_an_edit_may_start_or_end_at_a_line_break(edit):
     assert edit("a\r\nb\r\n", "b\n", "") == b"a\r\n"
 
 
-def test_f2_a_legacy_file_is_refused_intact_or_edited_exactly(edit, refusal, make, root):
+def test_a_legacy_file_is_refused_intact_or_edited_exactly(edit, refusal, make, root):
     make({"a": (content := b"one\n2\n3\n4\ncaf\xe9\n")})
     assert "`encoding`" in refusal("edit_file", path="a", old_text="one", new_text="1").message
     too_wide = refusal("edit_file", path="a", old_text="one", new_text="東", encoding="latin-1")
@@ -56,7 +56,7 @@ def test_f2_a_legacy_file_is_refused_intact_or_edited_exactly(edit, refusal, mak
     assert edit(content, "one", "ü", encoding="latin-1") == b"\xfc\n2\n3\n4\ncaf\xe9\n"
 
 
-def test_f2_a_codec_that_would_respell_other_bytes_is_refused(refusal, make, root):
+def test_a_codec_that_would_respell_other_bytes_is_refused(refusal, make, root):
     make({"a": (content := b"old \x87\x90")})  # cp932 has two codes for this sign.
     error = refusal("edit_file", path="a", encoding="cp932", **CHANGES["edit_file"])
     assert "outside the edit" in error.message and (root / "a").read_bytes() == content
@@ -65,7 +65,7 @@ def test_f2_a_codec_that_would_respell_other_bytes_is_refused(refusal, make, roo
 @pytest.mark.parametrize("tool", CHANGES)
 class TestWhatIsKept:
     @pytest.mark.parametrize("mode", [0o755, 0o600, 0o664, 0o2750])
-    def test_f3_the_mode(self, box, make, root, tool, mode):
+    def test_the_mode(self, box, make, root, tool, mode):
         make({"a": "old\n"})
         (root / "a").chmod(mode)
         box[tool](path="a", **CHANGES[tool])
@@ -189,7 +189,7 @@ def numbered(word):
     return "".join(f"<{word} {n}>\n" for n in range(24))
 
 
-def test_j1_edits_from_threads_tasks_and_toolboxes_are_all_kept(box_with, make, root):
+def test_edits_from_threads_tasks_and_toolboxes_are_all_kept(box_with, make, root):
     make({"a": numbered("old")})
     (root / "link").symlink_to("a")
     edits = [
@@ -207,7 +207,7 @@ def test_j1_edits_from_threads_tasks_and_toolboxes_are_all_kept(box_with, make, 
     assert (root / "a").read_text() == numbered("new")
 
 
-def test_j1_edits_from_processes_are_all_kept(make, root):
+def test_edits_from_processes_are_all_kept(make, root):
     make({"a": numbered("old")})
     code = """
 import sys, toolcrib_files

@@ -71,7 +71,7 @@ def test_an_empty_file_still_gives_the_model_something(box, make):
 
 
 @pytest.mark.parametrize("odd", ["\f", "\v", "\r", "\x1c", "\x85", "\u2028", "\u2029"])
-def test_f4_every_tool_counts_lines_as_grep_does(box, make, odd):
+def test_every_tool_counts_lines_as_grep_does(box, make, odd):
     make({"a": f"one\ntw{odd}o\nthree\nmarker\nfive\n"})
     assert [m["line"] for m in box["search_term"](term="marker")["matches"]] == [4]
     assert box["read_file"](path="a", start_line=4, max_lines=1).startswith(

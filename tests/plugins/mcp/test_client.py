@@ -58,7 +58,7 @@ def test_the_official_time_server():
         assert box.call("get_current_time", {}).error.kind == "invalid_arguments"
 
 
-def test_j5_calls_share_one_process_from_any_thread_or_loop(tmp_path):
+def test_calls_share_one_process_from_any_thread_or_loop(tmp_path):
     with box_of(stranger(tmp_path)) as box, ThreadPoolExecutor(4) as threads:
         assert asyncio.run(box.acall("open_page", {"url": "a"})).value == "opened"
         assert asyncio.run(box.acall("click")).value == "clicked on a"
@@ -69,7 +69,7 @@ def test_j5_calls_share_one_process_from_any_thread_or_loop(tmp_path):
     assert len(started(tmp_path)) == 1
 
 
-def test_h2_a_server_that_cannot_start_gives_its_status_and_message():
+def test_a_server_that_cannot_start_gives_its_status_and_message():
     script = "import os, sys; sys.exit('DB_URL is not set for ' + os.environ['API_TOKEN'])"
     server = {"command": sys.executable, "args": ["-Sc", script], "env": {"API_TOKEN": TOKEN}}
     with pytest.raises(ValueError, match=r"status 1\. It wrote: DB_URL is not set for \*\*\*"):
@@ -92,7 +92,7 @@ def test_a_server_that_quits_at_the_2026_probe_is_greeted_the_old_way(tmp_path):
         assert box["open_page"](url="a") == "opened"
 
 
-def test_h3_all_pages_are_listed_and_a_broken_tool_is_left_out(tmp_path, caplog):
+def test_all_pages_are_listed_and_a_broken_tool_is_left_out(tmp_path, caplog):
     with box_of(stranger(tmp_path)) as box:
         assert {"open_page", "about"} <= set(box.tools)
         assert box.call("about").ok
@@ -120,7 +120,7 @@ def test_an_endless_list_is_refused(tmp_path):
         ([], None, ""),
     ],
 )
-def test_h4_text_and_structured_content_both_arrive(box, content, structured, value):
+def test_text_and_structured_content_both_arrive(box, content, structured, value):
     assert box["reply"](result={"content": content, "structuredContent": structured}) == value
 
 
@@ -190,7 +190,7 @@ def test_a_remote_tool_takes_the_usual_settings(tmp_path):
         assert box.call("hang").error.kind == "timeout"
 
 
-def test_h5_cancelling_reaches_the_server(tmp_path):
+def test_cancelling_reaches_the_server(tmp_path):
     with box_of(stranger(tmp_path)) as box, start_blocking_portal() as portal:
         call = portal.start_task_soon(box.acall, "hang")
         eventually(lambda: "hang" in events(tmp_path))

@@ -50,7 +50,7 @@ def test_a_server_that_is_down_is_named():
 
 
 @pytest.mark.slow
-def test_j5_a_2025_session_is_kept_and_is_made_again_after_a_restart():
+def test_a_2025_session_is_kept_and_is_made_again_after_a_restart():
     with over_http(only_2025(create_app([Tally]))) as url:
         box = Toolbox("mcp.far:*", settings=settings_for(url))
         assert [box["tally"](), box["tally"]()] == ["1", "2"]

@@ -120,7 +120,7 @@ def test_progress_arrives_in_order_and_always_rises(host):
 
 
 @pytest.mark.parametrize("tool", ["wait", "spin"])
-def test_h5_cancelling_stops_the_tool_and_the_next_call_works(host, file, tool):
+def test_cancelling_stops_the_tool_and_the_next_call_works(host, file, tool):
     call = host.start(tool, mark=file.name)
     eventually(file.with_suffix(".started").exists)
     assert host.text("add", a=1, b=1) == "2"

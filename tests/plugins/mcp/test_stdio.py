@@ -42,7 +42,7 @@ def greet(server):
     send(server, "notifications/initialized")
 
 
-def test_h1_h5_the_stream_carries_only_the_protocol(tmp_path):
+def test_the_stream_carries_only_the_protocol(tmp_path):
     with process(SERVED, "default:*", cwd=tmp_path) as server:
         greet(server)
         send(server, "tools/call", 1, name="noisy")
