@@ -20,6 +20,7 @@ from pathlib import Path
 import pytest
 from pydantic import BaseModel, Field
 
+from tests.polling import wait_until
 from toolcrib import (
     Arg,
     FunctionTool,
@@ -32,13 +33,6 @@ from toolcrib import (
     ToolError,
     function_tool,
 )
-
-
-def wait_until(condition, seconds=60):
-    deadline = time.monotonic() + seconds
-    while not condition():
-        assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.02)
 
 
 def has_started(folder):

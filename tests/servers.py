@@ -16,15 +16,15 @@ import socket
 import ssl
 import subprocess
 import tempfile
-import time
 from contextlib import contextmanager
 from glob import glob
 from pathlib import Path
 
 import pytest
 
+from tests.polling import PATIENCE, wait_until
+
 HOST = "127.0.0.1"
-_PATIENCE = 120
 
 
 def free_port():
@@ -46,15 +46,6 @@ def silent_port():
     """A port that takes connections, and never answers."""
     with socket.create_server((HOST, 0)) as listener:
         yield listener.getsockname()[1]
-
-
-def wait_until(condition, what="the condition"):
-    """Poll until `condition()` is true, and give its value."""
-    deadline = time.monotonic() + _PATIENCE
-    while not (value := condition()):
-        assert time.monotonic() < deadline, f"Gave up waiting for {what}."
-        time.sleep(0.02)
-    return value
 
 
 class Certificate:
@@ -132,7 +123,7 @@ class Server:
 
     def _run(self, *command):
         done = subprocess.run(
-            command, cwd=self.folder, capture_output=True, timeout=_PATIENCE, **self._account
+            command, cwd=self.folder, capture_output=True, timeout=PATIENCE, **self._account
         )
         assert done.returncode == 0, (done.stdout + done.stderr).decode(errors="replace")
 
@@ -162,7 +153,7 @@ class Server:
         if self.process is not None:
             self.process.send_signal(number)
             try:
-                self.process.wait(_PATIENCE)
+                self.process.wait(PATIENCE)
             finally:
                 self.process.kill()
 
@@ -253,7 +244,7 @@ class SMTP:
 
         for last_try in [False] * 4 + [True]:
             self.port = free_port()
-            names = {"server_hostname": "localhost", "ready_timeout": _PATIENCE}
+            names = {"server_hostname": "localhost", "ready_timeout": PATIENCE}
             self._controller = Controller(self, HOST, self.port, **names, **self._options)
             try:
                 self._controller.start()

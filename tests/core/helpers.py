@@ -3,13 +3,11 @@ import os
 import subprocess
 import sys
 import textwrap
-import time
 
 from tests.outside import REPOSITORY
+from tests.polling import PATIENCE
 
 FORMATS = ("openai", "openai-responses", "anthropic", "gemini", "bedrock", "mcp")
-# Only a test that is about to fail waits this long.
-PATIENCE = 60
 
 
 def add(a: int, b: int = 2) -> int:
@@ -42,22 +40,10 @@ def start_python(code, *arguments, path=(), wrapper=(), **options):
 
 
 def output_of(process):
-    output, _ = process.communicate(timeout=4 * PATIENCE)
+    output, _ = process.communicate(timeout=2 * PATIENCE)
     assert process.returncode == 0
     return output.strip()
 
 
 def run_python(code, *arguments, **options):
     return output_of(start_python(code, *arguments, **options))
-
-
-def ends(pid):
-    for _ in range(PATIENCE * 100):
-        try:
-            with open(f"/proc/{pid}/stat") as status:
-                if status.read().rpartition(")")[2].split()[0] == "Z":
-                    return True
-        except (FileNotFoundError, ProcessLookupError):
-            return True
-        time.sleep(0.01)
-    return False

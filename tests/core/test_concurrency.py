@@ -8,7 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.core.helpers import PATIENCE, add, answers, reply
+from tests.core.helpers import add, answers, reply
+from tests.polling import PATIENCE
 from toolcrib import StatefulTool, Tool, ToolContext, ToolError
 
 

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from tests.core.helpers import PATIENCE, ends
+from tests.polling import PATIENCE, have_ended
 from toolcrib import ToolError
 from toolcrib.support import BoundedOutput, child_environment, end_process_tree, run_process
 
@@ -51,14 +51,14 @@ def test_a_background_child_holds_nothing_up(keep):
     if keep:
         os.kill(int(result.stdout), 0)
         end_process_tree(result.pid)
-    assert ends(int(result.stdout))
+    assert have_ended(int(result.stdout))
 
 
 @posix
 def test_a_timeout_keeps_the_output_and_ends_the_whole_tree():
     result = asyncio.run(shell("setsid sleep 600 & echo $!; sleep 600", timeout=2))
     assert result.timed_out
-    assert ends(int(result.stdout))
+    assert have_ended(int(result.stdout))
 
 
 @posix
@@ -73,4 +73,6 @@ def test_a_cancellation_while_it_starts_ends_the_whole_tree(tmp_path, turns):
         await asyncio.wait([running])
 
     asyncio.run(start_and_cancel())
-    assert all(ends(int(pid)) for file in tmp_path.glob("pid") for pid in file.read_text().split())
+    assert all(
+        have_ended(int(pid)) for file in tmp_path.glob("pid") for pid in file.read_text().split()
+    )

@@ -10,7 +10,8 @@ import sys
 
 import pytest
 
-from tests.core.helpers import PATIENCE, ends, reply
+from tests.core.helpers import reply
+from tests.polling import PATIENCE, have_ended
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs a pseudo-terminal and /proc")
 
@@ -107,7 +108,7 @@ def test_ctrl_c_leaves_nothing_running(start, tmp_path, fifos, name):
         children = [int((tmp_path / fifo).read_text()) for fifo in fifos]
         process.send_signal(signal.Signals[name])
         assert (process.wait(PATIENCE), process.stderr.read().strip()) == (130, "Aborted!")
-    assert all(map(ends, children))
+    assert have_ended(*children)
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,8 @@ import threading
 
 import pytest
 
-from tests.core.helpers import PATIENCE, add, run_python
+from tests.core.helpers import add, run_python
+from tests.polling import PATIENCE
 from toolcrib import (
     Deny,
     StatefulTool,

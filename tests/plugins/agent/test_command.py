@@ -5,14 +5,13 @@ import shlex
 import signal
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import pytest
 
 from tests.outside import REPOSITORY
 from tests.plugins.agent.servers import HANG
-from tests.plugins.agent.tools import notes, survivors
+from tests.plugins.agent.tools import notes, survivors, wait_for_lingering
 
 TOOLS = ("add", "note", "write", "linger")
 COMMAND = ["agent", "Go", "--tools", *TOOLS, "--model", "test-model"]
@@ -191,9 +190,7 @@ def test_ctrl_c_leaves_no_process_running(model, start, names):
     model.reply(*[("linger", {"name": name}) for name in names])
     child = start(stderr=subprocess.PIPE)
     files = [Path(f"{name}.pid") for name in names]
-    while not all(file.exists() and file.read_text() for file in files):
-        assert child.poll() is None
-        time.sleep(0.05)
+    wait_for_lingering(child, files)
 
     child.send_signal(signal.SIGINT)
 

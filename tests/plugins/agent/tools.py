@@ -6,6 +6,7 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
+from tests.polling import wait_until
 from toolcrib import Tool, ToolContext
 from toolcrib.support import run_process
 
@@ -49,6 +50,16 @@ write = Tool("write", function=_write)
 
 def notes():
     return Path("notes.txt").read_text().splitlines() if Path("notes.txt").exists() else []
+
+
+def wait_for_lingering(parent, pid_files):
+    """Wait until `linger` has started each of its processes. `parent` must last that long."""
+
+    def have_started():
+        assert parent.poll() is None
+        return all(file.exists() and file.read_text() for file in pid_files)
+
+    wait_until(have_started, "the lingering processes to start")
 
 
 def survivors(pid_files):

@@ -1,6 +1,7 @@
 import pytest
 
-from tests.servers import Certificate, MariaDB, wait_until
+from tests.polling import wait_until
+from tests.servers import Certificate, MariaDB
 
 DIGITS = "12345678901234567890.12345678901234567890"
 

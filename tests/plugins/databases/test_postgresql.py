@@ -5,7 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.servers import Certificate, PostgreSQL, wait_until
+from tests.polling import wait_until
+from tests.servers import Certificate, PostgreSQL
 
 DIGITS = "12345678901234567890.12345678901234567890"
 

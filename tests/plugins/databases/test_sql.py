@@ -5,7 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.servers import closed_port, silent_port, wait_until
+from tests.polling import wait_until
+from tests.servers import closed_port, silent_port
 
 HUNDRED = "WITH RECURSIVE t(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM t WHERE n < 100) "
 TRILLION = "FROM t a, t b, t c, t d, t e, t f"

@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 
 from tests.plugins.isolation.parts import BUSYBOX, PYTHON, settings_for
-from tests.runner_behaviours import add, wait_until
+from tests.polling import wait_until
+from tests.runner_behaviours import add
 from toolcrib import Arg, FileSpec, FunctionTool, Tool, Toolbox, Volume
 
 slow = pytest.mark.slow

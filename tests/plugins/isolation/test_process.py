@@ -9,7 +9,8 @@ import time
 
 import pytest
 
-from tests.runner_behaviours import Tally, add, wait_until
+from tests.polling import wait_until
+from tests.runner_behaviours import Tally, add
 from toolcrib import Toolbox
 from toolcrib_isolation import Packer
 

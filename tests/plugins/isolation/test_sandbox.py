@@ -6,7 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.plugins.isolation.parts import settings_for
-from tests.runner_behaviours import Tally, has_stopped, wait_until
+from tests.polling import wait_until
+from tests.runner_behaviours import Tally, has_stopped
 from toolcrib import Arg, Tool, Toolbox
 
 SHELL = Tool("sh", args=[Arg("line")], content='eval "$ARG_LINE"')

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from tests.plugins.isolation.parts import settings_for
-from tests.runner_behaviours import wait_until
+from tests.polling import wait_until
 from toolcrib import Arg, Tool, Toolbox
 
 SECRET = "s3cret-'\"$-never-on-a-command-line"

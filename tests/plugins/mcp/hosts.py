@@ -5,7 +5,6 @@ import socket
 import subprocess
 import sys
 import threading
-import time
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -13,6 +12,8 @@ from pathlib import Path
 import uvicorn
 from anyio.from_thread import start_blocking_portal
 from mcp import Client, StdioServerParameters, types
+
+from tests.polling import wait_until
 
 OLD, NEW = REVISIONS = ("2025-11-25", "2026-07-28")
 SERVED = str(Path(__file__).with_name("served.py"))
@@ -108,7 +109,7 @@ def over_http(app, port=0):
         url = f"http://127.0.0.1:{listener.getsockname()[1]}/mcp"
         thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
         thread.start()
-        eventually(lambda: server.started)
+        wait_until(lambda: server.started)
         try:
             yield url
         finally:
@@ -130,20 +131,3 @@ def url_of(server):
     line = server.stderr.readline()
     assert line.startswith("Serving MCP at "), line + server.stderr.read()
     return line.split()[-1]
-
-
-def eventually(condition):
-    deadline = time.monotonic() + 60
-    while not (outcome := condition()):
-        assert time.monotonic() < deadline, "It never happened."
-        time.sleep(0.02)
-    return outcome
-
-
-def is_running(pid):
-    if sys.platform == "linux":  # A container may have no one to reap orphans.
-        try:
-            return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
-        except OSError:
-            return False
-    return subprocess.run(["ps", "-p", str(pid)], capture_output=True).returncode == 0

@@ -12,7 +12,8 @@ from pathlib import Path
 import pytest
 from anyio.from_thread import start_blocking_portal
 
-from tests.plugins.mcp.hosts import SERVED, eventually, is_running, process
+from tests.plugins.mcp.hosts import SERVED, process
+from tests.polling import is_running, wait_until
 from toolcrib import Image, Tool, Toolbox, hookimpl, tool_registry
 
 STRANGER = str(Path(__file__).with_name("stranger.py"))
@@ -164,7 +165,7 @@ def test_half_a_surrogate_pair_hangs_no_call(box):
 def test_progress_is_passed_on(box):
     seen = []
     box.call("click", progress=lambda *report: seen.append(report))
-    assert eventually(lambda: seen) == [(1, 2, "")]
+    assert wait_until(lambda: seen) == [(1, 2, "")]
 
 
 def test_annotations_never_lower_the_risk(box):
@@ -181,7 +182,7 @@ def test_a_crash_is_not_repeated_and_the_next_call_restarts(tmp_path):
         assert error.kind == "interrupted"
         assert "out of memory, with ***" in error.message
         assert box["about"]()["pid"] != before["pid"]
-        eventually(lambda: not is_running(before["helper"]))
+        wait_until(lambda: not is_running(before["helper"]))
     assert events(tmp_path).count("crash") == 1
 
 
@@ -193,10 +194,10 @@ def test_a_remote_tool_takes_the_usual_settings(tmp_path):
 def test_cancelling_reaches_the_server(tmp_path):
     with box_of(stranger(tmp_path)) as box, start_blocking_portal() as portal:
         call = portal.start_task_soon(box.acall, "hang")
-        eventually(lambda: "hang" in events(tmp_path))
+        wait_until(lambda: "hang" in events(tmp_path))
         call.cancel()
         assert box.call("click").ok
-        eventually(lambda: "cancelled" in events(tmp_path))
+        wait_until(lambda: "cancelled" in events(tmp_path))
     assert len(started(tmp_path)) == 1
 
 
@@ -205,7 +206,7 @@ def test_closing_ends_the_server_and_what_it_started(tmp_path, flags):
     with box_of(stranger(tmp_path, "--helper", *flags)) as box:
         about = box["about"]()
     assert not is_running(about["pid"])
-    eventually(lambda: not is_running(about["helper"]))
+    wait_until(lambda: not is_running(about["helper"]))
 
 
 @pytest.mark.slow
@@ -216,8 +217,8 @@ def test_ctrl_c_ends_the_servers(tmp_path, command, flags):
     lines = [f"{key} = {json.dumps(value)}" for key, value in server.items()]
     (tmp_path / "crib.toml").write_text("\n".join(["[settings.mcp.servers.web]", *lines]))
     with process("-m", "toolcrib", *command, "--config", tmp_path / "crib.toml") as program:
-        (pid,) = eventually(lambda: started(tmp_path))
-        eventually(lambda: flags or command[0] == "mcp" or "hang" in events(tmp_path))
+        (pid,) = wait_until(lambda: started(tmp_path))
+        wait_until(lambda: flags or command[0] == "mcp" or "hang" in events(tmp_path))
         program.send_signal(signal.SIGINT)
         program.wait(60)
         assert not is_running(pid)

@@ -8,8 +8,9 @@ import pytest
 from mcp.server import MCPServer
 from starlette.responses import PlainTextResponse
 
-from tests.plugins.mcp.hosts import REVISIONS, connect, eventually, over_http
+from tests.plugins.mcp.hosts import REVISIONS, connect, over_http
 from tests.plugins.mcp.served import STATELESS, Tally
+from tests.polling import wait_until
 from toolcrib import Tool, Toolbox
 from toolcrib_mcp import create_app
 
@@ -67,7 +68,7 @@ def test_a_call_that_is_cut_off_is_not_repeated(tmp_path, wrap):
         with over_http(wrap(create_app(STATELESS, root=tmp_path))) as url:
             box = Toolbox("mcp.far:*", settings=settings_for(url))
             call = threads.submit(box.call, "wait", {"mark": "a"})
-            eventually((tmp_path / "a.started").exists)
+            wait_until((tmp_path / "a.started").exists)
         (tmp_path / "a.started").unlink()
         with over_http(wrap(create_app(STATELESS, root=tmp_path)), urlsplit(url).port), box:
             assert call.result().error.kind == "interrupted"

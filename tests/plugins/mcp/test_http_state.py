@@ -15,13 +15,13 @@ from tests.plugins.mcp.hosts import (
     SERVED,
     YES,
     connect,
-    eventually,
     over_http,
     process,
     text_of,
     url_of,
 )
 from tests.plugins.mcp.served import STATELESS, Tally
+from tests.polling import wait_until
 from toolcrib import Tool, open_store
 from toolcrib_mcp import create_app
 
@@ -126,7 +126,7 @@ def test_ending_a_session_closes_its_tools(tmp_path):
     with over_http(create_app([Tally], settings={"tally": {"closed_mark": mark}})) as url:
         with connect(url, OLD) as host:
             host.call("tally", by=7)
-        eventually(lambda: mark.exists() and mark.read_text() == "7")
+        wait_until(lambda: mark.exists() and mark.read_text() == "7")
 
 
 def test_idle_state_expires(tmp_path):
@@ -141,9 +141,9 @@ def test_idle_state_expires(tmp_path):
             state = host.open_state()
             return host.text("tally", **state) == "1" and state
 
-        state = eventually(used_state)
-        eventually(mark.exists)
-        eventually(lambda: store.sessions() == ["someone-elses"])
+        state = wait_until(used_state)
+        wait_until(mark.exists)
+        wait_until(lambda: store.sessions() == ["someone-elses"])
         assert "has expired" in host.text("tally", **state)
     store.close()
 
@@ -160,8 +160,8 @@ def test_an_idle_session_expires(tmp_path):
             session = {"Mcp-Session-Id": http.post(url, json=HELLO).headers["Mcp-Session-Id"]}
             return http.post(url, json=call, headers=session).is_success and session
 
-        session = eventually(used_session)
-        eventually(mark.exists)
+        session = wait_until(used_session)
+        wait_until(mark.exists)
         assert http.post(url, json=call, headers=session).status_code == 404
 
 

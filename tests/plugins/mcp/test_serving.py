@@ -15,11 +15,11 @@ from tests.plugins.mcp.hosts import (
     SERVED,
     YES,
     connect,
-    eventually,
     over_http,
     over_stdio,
     text_of,
 )
+from tests.polling import wait_until
 from toolcrib_mcp import create_app
 
 
@@ -122,10 +122,10 @@ def test_progress_arrives_in_order_and_always_rises(host):
 @pytest.mark.parametrize("tool", ["wait", "spin"])
 def test_cancelling_stops_the_tool_and_the_next_call_works(host, file, tool):
     call = host.start(tool, mark=file.name)
-    eventually(file.with_suffix(".started").exists)
+    wait_until(file.with_suffix(".started").exists)
     assert host.text("add", a=1, b=1) == "2"
     call.cancel()
-    eventually(file.with_suffix(".ended").exists)
+    wait_until(file.with_suffix(".ended").exists)
     assert host.text("add", a=1, b=2) == "3"
 
 

@@ -17,13 +17,12 @@ from tests.plugins.mcp.hosts import (
     SERVED,
     YES,
     connect,
-    eventually,
-    is_running,
     over_stdio,
     process,
     text_of,
     url_of,
 )
+from tests.polling import is_running, wait_until
 from toolcrib import Tool
 
 
@@ -50,9 +49,9 @@ def test_the_stream_carries_only_the_protocol(tmp_path):
         assert reply["result"]["structuredContent"] == {"child_read": False, "tool_read": ""}
 
         send(server, "tools/call", 2, name="wait", arguments={"mark": "slow"})
-        eventually((tmp_path / "slow.started").exists)
+        wait_until((tmp_path / "slow.started").exists)
         send(server, "notifications/cancelled", requestId=2)
-        eventually((tmp_path / "slow.ended").exists)
+        wait_until((tmp_path / "slow.ended").exists)
 
         print("\r\nnot JSON\n" + "x" * (17 << 20), file=server.stdin)
         send(server, "tools/call", 3, name="tally")
@@ -77,7 +76,7 @@ def test_a_client_that_reads_late_gets_every_answer_whole(tmp_path):
         for number, size in sizes.items():
             send(server, "tools/call", number, name="either", arguments={"id": "é" * size})
         send(server, "tools/call", "last", name="wait", arguments={"mark": "slow"})
-        eventually((tmp_path / "slow.started").exists)
+        wait_until((tmp_path / "slow.started").exists)
         replies = [receive(server) for _ in sizes]
     assert {r["id"]: len(r["result"]["structuredContent"]["id"]) for r in replies} == sizes
 
@@ -91,8 +90,8 @@ STOPS = [
 
 
 def stop_and_check(server, signals, folder):
-    eventually((folder / "child.pid").exists)
-    eventually((folder / "spin.started").exists)
+    wait_until((folder / "child.pid").exists)
+    wait_until((folder / "spin.started").exists)
     for number in signals:
         server.send_signal(number)
         with suppress(TimeoutExpired):
@@ -104,7 +103,7 @@ def stop_and_check(server, signals, folder):
     if len(signals) < 2:  # A second one may find Python itself exiting.
         assert (server.returncode, said) == (0, "")
     assert (folder / "closed").read_text() == "1"
-    eventually(lambda: not is_running(int((folder / "child.pid").read_text())))
+    wait_until(lambda: not is_running(int((folder / "child.pid").read_text())))
 
 
 @pytest.mark.parametrize("signals", [*STOPS, pytest.param([], id="eof", marks=pytest.mark.slow)])

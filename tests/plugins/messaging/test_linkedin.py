@@ -4,7 +4,8 @@ import pytest
 from PIL import Image
 
 from tests.plugins.messaging.stand_in import IMAGE, OWNER, TOKEN, LinkedIn
-from tests.servers import closed_port, wait_until
+from tests.polling import wait_until
+from tests.servers import closed_port
 from toolcrib_messaging import LinkedInPostTool, linkedin_image_text_post_tool
 
 POST = {"title": "A chart", "file_path": "chart.png", "text_content": "Hello"}

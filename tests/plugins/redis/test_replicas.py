@@ -7,7 +7,7 @@ import httpx2
 import pytest
 
 from tests.plugins.mcp.hosts import connect, process, text_of, url_of
-from tests.servers import wait_until
+from tests.polling import wait_until
 
 pytestmark = pytest.mark.slow
 

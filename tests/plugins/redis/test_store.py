@@ -9,7 +9,8 @@ from contextlib import closing, contextmanager
 
 import pytest
 
-from tests.servers import HOST, Certificate, Redis, free_port, silent_port, wait_until
+from tests.polling import wait_until
+from tests.servers import HOST, Certificate, Redis, free_port, silent_port
 from toolcrib import StatefulTool, Toolbox, ToolError, open_store
 from toolcrib.testing import StoreContract
 

@@ -1,10 +1,10 @@
-import asyncio
 import os
 import sys
 
 import pytest
 
-from tests.plugins.shell.watching import have_ended, is_running, pids_in, timed_out_after
+from tests.plugins.shell.watching import pids_in, pids_of_cancelled_call, timed_out_after
+from tests.polling import have_ended, is_running
 from toolcrib import ToolError
 
 
@@ -83,15 +83,7 @@ def test_the_model_cannot_wait_longer_than_the_setting(open_box):
 
 
 def test_cancelling_ends_the_command(box, root):
-    async def cancel():
-        command = "sleep 600 & echo $! > pids; wait"
-        task = asyncio.create_task(box.acall("execute_command", {"command": command}))
-        pids = await asyncio.to_thread(pids_in, root / "pids")
-        task.cancel()
-        await asyncio.wait([task])
-        return pids
-
-    assert have_ended(*asyncio.run(cancel()))
+    assert have_ended(*pids_of_cancelled_call(box, "execute_command", root))
 
 
 def test_bytes_that_are_not_utf8_are_marked(run):

@@ -7,13 +7,8 @@ import sys
 import psutil
 import pytest
 
-from tests.plugins.shell.watching import (
-    eventually,
-    have_ended,
-    is_running,
-    pids_in,
-    timed_out_after,
-)
+from tests.plugins.shell.watching import pids_in, pids_of_cancelled_call, timed_out_after
+from tests.polling import have_ended, is_running, wait_until
 from toolcrib import ToolError
 
 
@@ -95,7 +90,7 @@ def test_a_shell_timeout_runs_no_more_of_the_command(box, shell, root):
 def test_a_command_is_not_run_in_a_shell_that_was_replaced_unseen(box, shell, root):
     pid = int(shell("echo $$")["stdout"])
     os.kill(pid, signal.SIGKILL)
-    assert eventually(lambda: not psutil.pid_exists(pid))
+    assert wait_until(lambda: not psutil.pid_exists(pid))
 
     assert "state was lost" in box.call("shell_session", {"command": "touch ran"}).text
     assert not (root / "ran").exists()
@@ -176,15 +171,7 @@ def test_calls_may_come_from_several_loops_and_at_once(box, shell):
 
 
 def test_after_a_cancelled_call_the_model_hears_of_the_loss(box, shell, root):
-    async def cancel():
-        command = "sleep 600 & echo $! > pids; wait"
-        task = asyncio.create_task(box.acall("shell_session", {"command": command}))
-        pids = await asyncio.to_thread(pids_in, root / "pids")
-        task.cancel()
-        await asyncio.wait([task])
-        return pids
-
-    assert have_ended(*asyncio.run(cancel()))
+    assert have_ended(*pids_of_cancelled_call(box, "shell_session", root))
     with pytest.raises(ToolError, match="state was lost"):
         shell("true")
     assert shell("echo back")["stdout"] == "back\n"
@@ -288,4 +275,4 @@ def test_restarts_leak_no_descriptor(shell):
     before = psutil.Process().num_fds()
     for _ in range(20):
         shell("true", restart=True)
-    assert eventually(lambda: psutil.Process().num_fds() <= before)
+    assert wait_until(lambda: psutil.Process().num_fds() <= before)

@@ -1,33 +1,28 @@
-"""Looking at processes and files from outside."""
+"""Watching a running command from outside."""
 
-import time
+import asyncio
 
-import psutil
-
-
-def eventually(condition):
-    give_up = time.monotonic() + 60
-    while not (outcome := condition()) and time.monotonic() < give_up:
-        time.sleep(0.02)
-    return outcome
-
-
-def is_running(pid):
-    try:
-        return psutil.Process(int(pid)).status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
-
-
-def have_ended(*pids):
-    assert pids
-    return eventually(lambda: not any(map(is_running, pids)))
+from tests.polling import wait_until
 
 
 def pids_in(path, count=1):
     """The ids that a command writes to a file, once they are all there."""
-    assert eventually(lambda: path.exists() and path.read_text().count("\n") >= count)
+    assert wait_until(lambda: path.exists() and path.read_text().count("\n") >= count)
     return path.read_text().split()
+
+
+def pids_of_cancelled_call(box, tool, root):
+    """Cancel a shell tool's call while its command waits for a child, and give the child's id."""
+
+    async def cancel():
+        command = "sleep 600 & echo $! > pids; wait"
+        task = asyncio.create_task(box.acall(tool, {"command": command}))
+        pids = await asyncio.to_thread(pids_in, root / "pids")
+        task.cancel()
+        await asyncio.wait([task])
+        return pids
+
+    return asyncio.run(cancel())
 
 
 def timed_out_after(mark, call):

@@ -5,13 +5,12 @@ import re
 import signal
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import pytest
 
 from tests.outside import REPOSITORY
-from tests.plugins.agent.tools import survivors
+from tests.plugins.agent.tools import survivors, wait_for_lingering
 from tests.plugins.workflows.tools import notes, save
 
 FLOW = """
@@ -150,9 +149,7 @@ def test_ctrl_c_leaves_no_process_running():
     files = [Path("a.pid"), Path("b.pid")]
     command = [*TOOLCRIB, "workflow", "run", "flow.toml"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as child:
-        while not all(file.exists() and file.read_text() for file in files):
-            assert child.poll() is None
-            time.sleep(0.05)
+        wait_for_lingering(child, files)
 
         child.send_signal(signal.SIGINT)
 

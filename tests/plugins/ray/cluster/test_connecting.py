@@ -11,8 +11,9 @@ from importlib.metadata import version
 from pathlib import Path
 
 from tests.outside import REPOSITORY
+from tests.polling import wait_until
 from tests.runner_behaviours import add
-from tests.servers import closed_port, free_port, wait_until
+from tests.servers import closed_port, free_port
 
 CALL = [Path(sys.executable).with_name("toolcrib"), "call", "word_count", "text=a a"]
 

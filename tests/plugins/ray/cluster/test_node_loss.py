@@ -4,7 +4,8 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 from tests.plugins.ray.nodes import add_node
-from tests.runner_behaviours import Live, Tally, wait_until
+from tests.polling import wait_until
+from tests.runner_behaviours import Live, Tally
 from toolcrib import FunctionTool, ToolContext
 
 
@@ -38,9 +39,9 @@ def test_when_a_node_dies_only_read_only_calls_run_again(cluster, on_ray, tmp_pa
     with ThreadPoolExecutor(3) as pool:
         calls = [pool.submit(box.call, name, {"name": name}, key=name) for name in names]
         try:
-            wait_until(lambda: all(map(runs, names)), 120)
+            wait_until(lambda: all(map(runs, names)))
             cluster.remove_node(doomed, allow_graceful=False)
-            wait_until(calls[-1].done, 120)
+            wait_until(calls[-1].done)
             spare = add_node(cluster, resources={"spot": 10})
         finally:
             (tmp_path / "go").touch()

@@ -9,7 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.runner_behaviours import add, has_started, has_stopped, linger, wait_until
+from tests.polling import wait_until
+from tests.runner_behaviours import add, has_started, has_stopped, linger
 from toolcrib import ToolContext
 
 
