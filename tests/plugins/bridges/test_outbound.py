@@ -7,11 +7,18 @@ import sys
 import pytest
 
 import toolcrib_bridges
-from tests.plugins.bridges.loops import ALL, GRAPHS, OpenAIAgents, PydanticAI
+from tests.plugins.bridges.loops import ALL, GRAPHS, LangGraph, OpenAIAgents, PydanticAI
 from tests.plugins.bridges.office import ADA, BOB, approve_all, office
 from toolcrib import Ask, Image, Tool, ToolContext, ToolError, hookimpl
 
 everywhere = pytest.mark.parametrize("Loop", ALL)
+
+
+def refusal_in(Loop):
+    """What the model reads of a refused `send`. Two frameworks answer for themselves."""
+    if Loop in (PydanticAI, OpenAIAgents):
+        return "no!"
+    return "Error (denied): send was not run: the approver refused it: no!"
 
 
 @everywhere
@@ -40,7 +47,12 @@ def test_errors_are_results_however_many(crib, Loop):
     loop = Loop(box, turn, turn, turn)
     assert loop.start() == []
     assert loop.results == [box.call(*call).text for call in turn] * 3
-    assert "disk on fire" in loop.results[0] and "invalid_arguments" in loop.results[2]
+    assert loop.results[:3] == [
+        "Error (failed): crash raised OSError: disk on fire",
+        "Error (failed): Try Tuesday.",
+        "Error (invalid_arguments): Invalid arguments for send: unknown argument 'too' "
+        "(did you mean 'to'?). It takes: to (string, required).",
+    ]
 
 
 @pytest.mark.parametrize("Loop", [PydanticAI, OpenAIAgents])
@@ -49,7 +61,13 @@ def test_text_that_is_not_json_is_mended_or_explained(crib, Loop):
     texts = ['```json\n{"to": "ada"}\n```', '{"to": "bo', "[1]"]
     loop = Loop(crib.toolbox(office(sent)), [("send", text) for text in texts])
     assert (loop.start(), sent) == ([], ["ada"])
-    assert all(text.startswith("Error (invalid_arguments)") for text in loop.results[1:])
+    invalid = "Error (invalid_arguments): Invalid arguments for send: the arguments"
+    assert loop.results == [
+        "Sent to ada",
+        f"{invalid} are incomplete: the JSON is cut off. "
+        "Send the call again, with shorter arguments if they were long.",
+        f"{invalid} must be a JSON object, not array.",
+    ]
 
 
 @everywhere
@@ -61,9 +79,9 @@ def test_secrets_are_masked_and_pictures_carried(crib, Loop):
         secrets=["key"],
     )
     loop = Loop(crib.toolbox([draw], environ={"KEY": "hunter2-secret"}), [("draw", {})])
-    loop.start()
+    assert loop.start() == []
     assert loop.shown["draw"][0] == "Uses ***."
-    assert "***" in loop.results[0] and "hunter2" not in loop.results[0]
+    assert loop.results == ['["***","<image/gif, 3 bytes>"]']
     assert loop.images == [("image/gif", "Z2lm")]
 
 
@@ -84,11 +102,12 @@ def test_a_call_pauses_and_runs_once_when_approved(crib, Loop, new_toolbox):
 def test_a_decision_is_for_one_call(crib, Loop, first):
     sent = []
     loop = Loop(crib.toolbox(office(sent), mode="ask"), [("send", ADA)], [("send", ADA)])
-    loop.start()
+    assert loop.start() == [ADA]
     assert loop.resume(lambda _: first) == [ADA]
     assert loop.resume(lambda _: not first) == []
     assert (sent, loop.box.pending) == (["ada"], [])
-    assert "no!" in loop.results[first] and loop.results[not first] == "Sent to ada"
+    answers = {True: "Sent to ada", False: refusal_in(Loop)}
+    assert loop.results == [answers[first], answers[not first]]
 
 
 @everywhere
@@ -102,8 +121,10 @@ def test_each_answer_reaches_its_own_call_and_neighbours_run_once(crib, Loop, ch
         loop.box = crib.toolbox(office(sent), mode="ask", session="s")
         paused = loop.resume(lambda arguments: arguments == chosen)
         asked = asked + paused
-        assert len(asked) == 2
+        assert sorted(arguments["to"] for arguments in asked) == ["ada", "bob"]
     assert (sent, loop.box.pending) == (["note", chosen["to"]], [])
+    answers = [f"Sent to {one['to']}" if one == chosen else refusal_in(Loop) for one in (ADA, BOB)]
+    assert loop.results == ["null", *answers]
 
 
 @everywhere
@@ -114,7 +135,7 @@ def test_a_pause_does_not_cut_a_neighbour_short(crib, Loop):
 
     box = crib.toolbox([*office([]), Tool(function=slow, risk=0)], mode="ask")
     loop = Loop(box, [("send", ADA), ("slow", {})])
-    loop.start()
+    assert loop.start() == [ADA]
     assert (loop.resume(approve_all), loop.results) == ([], ["Sent to ada", "finished"])
 
 
@@ -122,8 +143,11 @@ def test_a_pause_does_not_cut_a_neighbour_short(crib, Loop):
 def test_identical_calls_each_run(crib, Loop):
     sent = []
     loop = Loop(crib.toolbox(office(sent), mode="ask"), [("send", ADA)] * 2)
-    loop.start()
-    assert not loop.resume(approve_all) or not loop.resume(approve_all)
+    if issubclass(Loop, LangGraph):  # A ToolNode pauses on one call at a time.
+        assert (loop.start(), loop.resume(approve_all)) == ([ADA], [ADA])
+    else:
+        assert loop.start() == [ADA, ADA]
+    assert loop.resume(approve_all) == []
     assert (sent, loop.results) == (["ada"] * 2, ["Sent to ada"] * 2)
 
 
@@ -146,7 +170,10 @@ def test_a_toolbox_with_an_approver_does_not_pause(crib, Loop):
     box = crib.toolbox(office(sent), mode="ask", approve=lambda call: call.arguments == ADA)
     loop = Loop(box, [("send", ADA), ("send", BOB)])
     assert (loop.start(), sent) == ([], ["ada"])
-    assert "denied" in loop.results[1]
+    assert loop.results == [
+        "Sent to ada",
+        "Error (denied): send was not run: the approver refused it.",
+    ]
 
 
 @everywhere
@@ -158,7 +185,7 @@ def test_an_approval_does_not_follow_the_working_directory(crib, Loop, tmp_path)
     box = crib.toolbox([*office(sent), Tool(function=move, risk=0)], mode="ask")
     again = [[("send", ADA)]] if Loop is OpenAIAgents else []
     loop = Loop(box, [("send", ADA)], *again)
-    loop.start()
+    assert loop.start() == [ADA]
     box.call("move")
     assert (loop.resume(approve_all), sent) == ([ADA], [])
     assert (loop.resume(approve_all), sent) == ([], ["ada"])
@@ -174,6 +201,7 @@ def test_a_delegating_tool_pauses_on_each_inner_call(crib, Loop, second):
     assert (loop.resume(approve_all), sent) == ([second], ["ada"])
     loop.box = crib.toolbox(office(sent), mode="ask", session="s")
     assert (loop.resume(lambda _: False), sent, loop.box.pending) == ([], ["ada"], [])
+    assert loop.results == [refusal_in(Loop)]
 
 
 @pytest.mark.parametrize("Loop", [*GRAPHS, PydanticAI])
@@ -181,7 +209,7 @@ def test_an_answer_on_one_inner_call_does_not_approve_another(crib, Loop):
     sent = []
     turn = [("broadcast", {"people": ["ada", "bob"]})]
     loop = Loop(crib.toolbox(office(sent), mode="ask"), turn)
-    loop.start()
+    assert loop.start() == [ADA]
     assert loop.resume(approve_all) == [BOB]
     loop.box = crib.toolbox(office(sent), mode="ask")  # With no session, it starts from the top.
     assert (loop.resume(approve_all), sent) == ([ADA], ["ada"])
@@ -191,7 +219,10 @@ def test_the_agents_sdk_pauses_on_an_inner_call_when_the_model_repeats(crib):
     sent, people = [], {"people": ["ada", "bob"]}
     loop = OpenAIAgents(crib.toolbox(office(sent), mode="ask"), *[[("broadcast", people)]] * 3)
     assert (loop.start(), sent) == ([people], [])
-    assert "send needs approval" in loop.results[0] and "Call broadcast again" in loop.results[0]
+    assert loop.results == [
+        "Error (approval_required): send needs approval (its risk is 1), and has not run. "
+        "Call broadcast again now, with the same arguments, and the user will be asked."
+    ]
     assert (loop.resume(approve_all), sent) == ([people], ["ada"])
     assert (loop.resume(approve_all), sent, loop.box.pending) == ([], ["ada", "bob"], [])
 
@@ -200,9 +231,9 @@ def test_pydantic_ai_is_told_of_failure_and_keeps_the_order_of_writes(crib):
     sent = []
     people = [{"to": str(n)} for n in range(9)]
     loop = PydanticAI(crib.toolbox(office(sent)), [("send", p) for p in [{}, *people]])
-    loop.start()
+    assert loop.start() == []
     assert sent == list("012345678")
-    assert [part.outcome for part in loop.parts[:2]] == ["failed", "success"]
+    assert [part.outcome for part in loop.parts] == ["failed", *["success"] * 9]
 
 
 @pytest.mark.parametrize("name", toolcrib_bridges.__all__)
@@ -229,4 +260,5 @@ for bridge in (to_langchain, to_pydantic_ai, to_openai_agents):
         print(extra)
 """
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
-    assert done.stdout.split() == ["langchain", "pydantic-ai", "openai-agents"], done.stderr
+    assert done.returncode == 0, done.stderr
+    assert done.stdout.split() == ["langchain", "pydantic-ai", "openai-agents"]

@@ -2,6 +2,7 @@
 
 import os
 import random
+import re
 import subprocess
 import sys
 import tempfile
@@ -37,7 +38,7 @@ def kinds(box, tools, path):
 
 def all_that_is_shown(box):
     results = [box.call(name, arguments(".")) for name, arguments in ON_A_FOLDER.items()]
-    assert all(result.ok for result in results)
+    assert [result.error for result in results] == [None] * len(ON_A_FOLDER)
     return " ".join(result.text for result in results)
 
 
@@ -54,11 +55,14 @@ def outside(root, monkeypatch):
     return outside
 
 
-def test_no_path_gets_out_of_the_root(box, outside):
+def test_no_path_gets_out_of_the_root(box, root, outside):
     for folder in ("../root-2", str(outside), "door", "~", "absent/../door", "door/../root-2"):
         assert kinds(box, ON_A_FOLDER, folder) == {"denied"}, folder
         assert kinds(box, ON_A_FILE, f"{folder}/diary") == {"denied"}, folder
-    assert kinds(box, ON_A_FILE, "loop/../door/diary") <= {"denied", "invalid_arguments"}
+    # Some versions of Python resolve the rest of a path after a loop of links, and others stop.
+    is_resolved = os.path.realpath(root / "loop/../door") == str(outside)
+    refusal = "denied" if is_resolved else "invalid_arguments"
+    assert kinds(box, ON_A_FILE, "loop/../door/diary") == {refusal}
     for link in ("window", "dangling"):
         assert kinds(box, {n: a for n, a in ON_A_FILE.items() if n != "delete_file"}, link) == {
             "denied"
@@ -68,14 +72,18 @@ def test_no_path_gets_out_of_the_root(box, outside):
 
 def test_no_walk_or_glob_gets_out_of_the_root(box, outside):
     shown = all_that_is_shown(box)
-    assert "door" in shown and "diary" not in shown and "private" not in shown
-    assert {item["size"] for item in box["list_directory"]()["items"]} == {None}
-    for pattern in ("../*/*", f"{outside}/*", "{..,a}/*/*", "door/*", "*/diary", "~/*", ".?/*/*"):
-        for result in (
-            box.call("find_files", {"pattern": pattern}),
-            box.call("search_term", {"term": "priv", "file_pattern": pattern}),
-        ):
-            assert not result.ok or not result.value.get("files", result.value.get("matches"))
+    assert [word for word in ("door", "diary", "private") if word in shown] == ["door"]
+    assert box["list_directory"]()["items"] == [
+        {"name": name, "type": "symlink", "size": None}
+        for name in ("dangling", "door", "loop", "window")
+    ]
+    for pattern in ("../*/*", f"{outside}/*", "{..,a}/*/*"):
+        found = box.call("find_files", {"pattern": pattern})
+        searched = box.call("search_term", {"term": "priv", "file_pattern": pattern})
+        assert found.error.kind == searched.error.kind == "invalid_arguments", pattern
+    for pattern in ("door/*", "*/diary", "~/*", ".?/*/*"):
+        assert box["find_files"](pattern=pattern)["files"] == [], pattern
+        assert box["search_term"](term="priv", file_pattern=pattern)["matches"] == [], pattern
 
 
 def test_a_loop_of_links_is_an_error_and_a_cycle_is_walked_once(box, make, root):
@@ -83,7 +91,9 @@ def test_a_loop_of_links_is_an_error_and_a_cycle_is_walked_once(box, make, root)
     (root / "folder/up").symlink_to("..")
     (root / "ping").symlink_to("pong")
     (root / "pong").symlink_to("ping")
-    assert "loop" in box.call("read_file", {"path": "ping"}).text
+    assert box.call("read_file", {"path": "ping"}).text == (
+        f"Error (invalid_arguments): {root / 'ping'} goes through a loop of symbolic links."
+    )
     assert kinds(box, ON_A_FOLDER, "ping") == {"invalid_arguments"}
     assert box["search_term"](term="private")["match_count"] == 1
     assert box["find_files"]()["count"] == 5
@@ -93,7 +103,9 @@ def test_a_pipe_blocks_nothing(box, root):
     os.mkfifo(root / "pipe")
     os.mkfifo(root / ".gitignore")
     assert kinds(box, ON_A_FILE, "pipe") == kinds(box, ON_A_FOLDER, "pipe") == {"failed"}
-    assert "a pipe" in box.call("read_file", {"path": "pipe"}).text
+    assert box.call("read_file", {"path": "pipe"}).error.message == (
+        "'pipe' is a pipe, a socket or a device. Name a regular file."
+    )
     assert box["search_term"](term="a")["matches"] == []
     assert box["list_directory"]()["items"] == [{"name": "pipe", "type": "other", "size": None}]
 
@@ -142,23 +154,32 @@ def test_exclude_hides_a_file_from_every_tool(box_with, make, root, glob, path):
     for spelling in (path, f"./x/../{path}", str(root / path), "alias"):
         assert kinds(box, ON_A_FILE, spelling) == {"denied"}, spelling
     shown = all_that_is_shown(box) + box.call("read_file", {"path": f"{path}x"}).text.split("'")[-1]
-    assert "public" in shown
-    assert not [word for word in ("private", "alias", os.path.basename(path)) if word in shown]
+    words = ("public", "private", "alias", os.path.basename(path))
+    assert [word for word in words if word in shown] == ["public"]
     assert (root / path).read_text() == "private"
 
 
-def test_exclude_holds_after_cd_gives_no_hints_and_can_make_exceptions(box_with, make):
+def test_exclude_holds_after_cd_gives_no_hints_and_can_make_exceptions(box_with, make, root):
     make({"conf/db.key": "private", "conf/.env": "", "conf/.env.example": "sample"})
     box = box_with(exclude=["conf/*.key", ".env*", "!.env.example"])
     box["terminal_navigation"](action="cd", directory="conf")
     assert kinds(box, ON_A_FILE, "db.key") == kinds(box, ON_A_FILE, "new.key") == {"denied"}
-    assert "db.key" not in box.call("read_file", {"path": "db.ke"}).text
+    assert box.call("read_file", {"path": "db.ke"}).error.message == (
+        f"'db.ke' does not exist. Relative paths start at {root / 'conf'}."
+    )
     assert box["read_file"](path=".env.example") == "sample"
 
 
-@pytest.mark.parametrize("settings", [{"exclude": [""]}, {"exclude": ["a\\"]}, {"max_chars": 1}])
-def test_a_wrong_setting_is_an_error(box_with, settings):
-    with pytest.raises(ValueError, match=r"valid glob|at least"):
+@pytest.mark.parametrize(
+    ("settings", "fault"),
+    [
+        ({"exclude": [""]}, "'' in exclude is not a valid glob."),
+        ({"exclude": ["a\\"]}, r"'a\\' in exclude is not a valid glob."),
+        ({"max_chars": 1}, "max_chars must be at least 1000."),
+    ],
+)
+def test_a_wrong_setting_is_an_error(box_with, settings, fault):
+    with pytest.raises(ValueError, match=f"are wrong: {re.escape(fault)}$"):
         box_with(**settings)
 
 
@@ -177,14 +198,18 @@ def test_no_tool_changes_the_store_or_the_config(box, make, root, confined):
             assert kinds(box, CHANGING, path) == {"denied"}, path
         assert box.call("delete_file", {"path": "link"}).error.kind == "denied"
         assert box["read_file"](path="conf/crib.toml") == config
-        assert box.call("write_file", {"path": "conf/other", "content": ""}).ok
+        assert box.call("write_file", {"path": "conf/other", "content": "new"}).error is None
+    assert (root / "conf/other").read_text() == "new"
+    assert (root / "conf/crib.toml").read_text() == config
 
 
 def test_the_default_store_is_protected_from_a_toolbox_that_has_no_session(crib, box):
     crib.toolbox([], session="s").session.put("a", 1)
     files = [file for file in crib.home.rglob("*") if file.is_file()]
     box = crib.toolbox(["files:*"])
-    assert files and all(kinds(box, CHANGING, str(file)) == {"denied"} for file in files)
+    assert crib.home / "sessions.db" in files
+    for file in files:
+        assert kinds(box, CHANGING, str(file)) == {"denied"}, file
 
 
 def test_a_tool_with_its_own_root_respects_protection(crib, root):
@@ -199,11 +224,15 @@ def test_any_path_gets_an_answer_that_is_not_a_crash(box, make, root):
     chance = random.Random(1)
     parts = ["a", "d", ".", "..", "", " ", "\0", "\n", "~", "~nobody-here", "é", "\\xe9", "-r", "*"]
     parts += ["x" * 300, "\udce9", "\ud800"]
+    outcomes = set()
     for _ in range(150):
         path = "./" + "/".join(chance.choices(parts, k=chance.randint(1, 3)))
         name, arguments = chance.choice([*ON_A_FILE.items(), *ON_A_FOLDER.items()])
         result = box.call(name, arguments(path))
-        assert result.ok or result.error.__cause__ is None, (name, path, result.text)
+        outcomes.add(result.error.kind if result.error else "ok")
+        if result.error:
+            assert result.error.__cause__ is None, (name, path, result.text)
+    assert outcomes == {"ok", "denied", "failed", "invalid_arguments"}
 
 
 def test_what_the_user_may_not_open_is_reported():
@@ -232,6 +261,8 @@ with tempfile.TemporaryDirectory() as top:
         printed = subprocess.check_output([sys.executable, "-c", code], cwd=home, env=environ)
     search, *refusals = printed.decode().splitlines()
     assert search == "1 Could not read locked, shut."
-    assert [("Cannot" in text, "Permission denied" in text) for text in refusals] == [
-        (True, True)
-    ] * 3
+    assert refusals == [
+        "Error (failed): Cannot read 'locked': Permission denied.",
+        "Error (failed): Cannot write 'shut/a': Permission denied.",
+        "Error (failed): Cannot change directory: Permission denied for 'shut'.",
+    ]
