@@ -6,15 +6,15 @@ from toolcrib.support.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from toolcrib.cli.options import ToolboxOptions
-    from toolcrib.contracts.call import Ask, Call, Deny
-    from toolcrib.contracts.errors import ApprovalRequired, ToolError
-    from toolcrib.contracts.extensions import Runner, Store
+    from toolcrib.contracts.call import ApprovalRequired, Ask, Call, Deny
+    from toolcrib.contracts.extensions import Format, Runner, Store
     from toolcrib.contracts.hookspecs import hookimpl
     from toolcrib.contracts.problem import Problem
-    from toolcrib.contracts.result import Image, ToolResult
     from toolcrib.decorators import function_tool, register_tool
     from toolcrib.discovery.registry import ToolRegistry, tool_registry
+    from toolcrib.errors import ToolError
     from toolcrib.factory import ToolFactory
+    from toolcrib.result import Image, ToolResult
     from toolcrib.sessions.stores import open_store
     from toolcrib.support.context import ToolContext
     from toolcrib.toolbox import Toolbox
@@ -26,14 +26,15 @@ else:
     __getattr__ = lazy_exports(
         __name__,
         {
-            "ApprovalRequired": "contracts.errors",
+            "ApprovalRequired": "contracts.call",
             "Arg": "tools.declarations",
             "Ask": "contracts.call",
             "Call": "contracts.call",
             "Deny": "contracts.call",
             "FileSpec": "tools.declarations",
+            "Format": "contracts.extensions",
             "FunctionTool": "tools.tool",
-            "Image": "contracts.result",
+            "Image": "result",
             "Problem": "contracts.problem",
             "Runner": "contracts.extensions",
             "Source": "tools.declarations",
@@ -42,11 +43,11 @@ else:
             "Store": "contracts.extensions",
             "Tool": "tools.tool",
             "ToolContext": "support.context",
-            "ToolError": "contracts.errors",
+            "ToolError": "errors",
             "ToolFactory": "factory",
             "ToolInstance": "tools.instances",
             "ToolRegistry": "discovery.registry",
-            "ToolResult": "contracts.result",
+            "ToolResult": "result",
             "Toolbox": "toolbox",
             "ToolboxOptions": "cli.options",
             "Volume": "tools.declarations",
@@ -65,6 +66,7 @@ __all__ = [
     "Call",
     "Deny",
     "FileSpec",
+    "Format",
     "FunctionTool",
     "Image",
     "Problem",

@@ -7,10 +7,11 @@ import sys
 from collections.abc import Callable
 from typing import Any, TypeVar, overload
 
-from toolcrib.discovery.registry import tool_registry
+from toolcrib.discovery.registry import process_tools
 from toolcrib.factory import KINDS, checked_kind
 from toolcrib.tools.classes import BaseTool
 from toolcrib.tools.definitions import OPTIONS, function_definition, method_tool
+from toolcrib.tools.spec import LOCAL_TYPES
 from toolcrib.tools.tool import FunctionTool
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -26,7 +27,7 @@ def function_tool(function: F | None = None, /, **options: Any) -> F | Callable[
 
     It returns the function itself. One at module level is also added to `tool_registry`.
     """
-    frame = sys._getframe(1)
+    frame = sys._getframe(1)  # noqa: SLF001 (it is documented, despite its name)
 
     def mark(function: F) -> F:
         if not callable(function) or inspect.isclass(function) or inspect.ismethod(function):
@@ -39,10 +40,10 @@ def function_tool(function: F | None = None, /, **options: Any) -> F | Callable[
         if frame.f_locals is not frame.f_globals:
             # Quoted annotations may name classes that exist only in the enclosing function.
             local_types = {k: v for k, v in frame.f_locals.items() if isinstance(v, type)}
-            function._toolcrib_scope = local_types  # type: ignore[attr-defined]
+            setattr(function, LOCAL_TYPES, local_types)
         tool = function_definition(function)
         if "." not in getattr(function, "__qualname__", "."):
-            tool_registry._add(tool)
+            process_tools.add(tool)
         return function
 
     return mark if function is None else mark(function)
@@ -70,7 +71,7 @@ def register_tool(name: str, tool_type: str | None = None) -> Callable[[C], C]:
         tool = method_tool(cls, "__call__").replace(name=name)
         if tool_type not in (None, KINDS[tool.stateful]):
             raise ValueError(f"{cls.__name__} is {KINDS[tool.stateful]}, not {tool_type}.")
-        tool_registry._add(tool)
+        process_tools.add(tool)
         return cls
 
     return register

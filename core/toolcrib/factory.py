@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from toolcrib.discovery.registry import tool_registry
+from toolcrib.discovery.registry import process_tools
 
 if TYPE_CHECKING:
-    from toolcrib.execution.handles import ToolHandle
+    from toolcrib.call.handle import ToolHandle
 
 KINDS = ("stateless", "stateful")
 
@@ -27,7 +27,7 @@ class ToolFactory:
         A name that two plugins share is listed for each, as `source:name`.
         """
         checked_kind(tool_type)
-        shelf = tool_registry._shelf()
+        shelf = process_tools.shelf()
         names: dict[str, list[str]] = {kind: [] for kind in KINDS}
         for listing in shelf.unshadowed():
             names[KINDS[listing.stateful]].append(shelf.label(listing))
@@ -46,7 +46,7 @@ class ToolFactory:
         from toolcrib.toolbox import Toolbox
 
         checked_kind(tool_type)
-        listing, *others = tool_registry._shelf().select(name)
+        listing, *others = process_tools.shelf().select(name)
         if others:
             raise ValueError(f"{name!r} matches several tools. Give them to a Toolbox.")
         if tool_type not in (None, KINDS[listing.stateful]):

@@ -5,32 +5,35 @@ from __future__ import annotations
 import copy
 import os
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import ExitStack
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
-from types import MappingProxyType
 from typing import Any, Self
 
-from toolcrib.contracts.call import Ask, Call, Deny
-from toolcrib.contracts.errors import ToolError, did_you_mean
-from toolcrib.contracts.extensions import Progress, Store
-from toolcrib.contracts.result import ToolResult
+from toolcrib.build.bind import Binder
+from toolcrib.build.cleanup import Cleanup
+from toolcrib.build.select import ToolSelector, as_list
+from toolcrib.build.settings import ConfigSettings, Settings
+from toolcrib.build.surroundings import ProtectedPaths, Surroundings, checked_root
+from toolcrib.build.views import ToolTable, check_rules
+from toolcrib.call.dispatch import NO_OPTIONS, Dispatcher
+from toolcrib.call.handle import ToolHandle
+from toolcrib.call.invocation import CallOptions
+from toolcrib.call.middleware import MiddlewareTable, ask_for_middleware
+from toolcrib.call.policy import ToolVerdicts
+from toolcrib.call.state import State
+from toolcrib.concurrency.waiter import AWAITING, BLOCKING, Waiter, drive
+from toolcrib.contracts.call import Approver, Call
+from toolcrib.contracts.extensions import Store
 from toolcrib.discovery.catalogue import catalogue
 from toolcrib.discovery.hooks import installed_hooks
-from toolcrib.execution.assembly import Assembler
-from toolcrib.execution.choosing import Chooser, as_list
-from toolcrib.execution.handles import ToolHandle
-from toolcrib.execution.jobs import Approver
-from toolcrib.execution.pipeline import Pipeline
-from toolcrib.execution.resources import Resources
-from toolcrib.execution.settings import ConfigSettings, Settings
-from toolcrib.execution.shared import Shared, checked_root, checked_store
-from toolcrib.execution.slots import Slot
-from toolcrib.execution.views import added_to, check_rules, shown_of, with_policy
-from toolcrib.execution.waiting import AWAITING, BLOCKING, drive
-from toolcrib.policy.rules import Rules, checked_mode, checked_rules, verdict
-from toolcrib.sessions.records import Session
-from toolcrib.support.paths import spellings
+from toolcrib.errors import did_you_mean
+from toolcrib.policy.rules import Rules, checked_mode, checked_rules
+from toolcrib.result import ToolResult
+from toolcrib.sessions.records import Records, Session
+from toolcrib.sessions.state import SessionState
+from toolcrib.sessions.stores import checked_store
+from toolcrib.support.context import Progress
+from toolcrib.support.masking import Masker
 from toolcrib.tools.tool import Tool
 
 _Path = str | os.PathLike[str]
@@ -85,47 +88,43 @@ class Toolbox:
         self._settings = Settings(settings)
         opened = checked_store(store, session)
         environ = os.environ if environ is None else environ
-        self._shared = Shared(checked_root(root), environ, context, opened, session)
-        self._resources = Resources(self, self._shared.masker)
+        self._masker = Masker(environ)
+        self._surroundings = Surroundings(checked_root(root), environ, ProtectedPaths(), context)
+        self._session = SessionState(Records(opened, session), self._surroundings.root)
+        self._cleanup = Cleanup(self, self._masker)
         self._base: Toolbox | None = None
         self._installed = catalogue()
         self._hooks = installed_hooks(self._installed)
-        self._slots: dict[str, Slot] = {}
-        self._unavailable: dict[str, ToolError] = {}
-        self._assembler = Assembler(
-            self._installed, self._settings, self._shared.masker, self._resources
-        )
+        self._binder = Binder(self._installed, self._settings, self._masker, self._cleanup)
+        self._table = ToolTable({}, {}, {})
+        self._middleware: MiddlewareTable = {}
         try:
             self._guard(settings, store, opened)
-            chooser = self._extend(as_list(tools), list(plugins), configured=0)
+            selector = self._extend(as_list(tools), list(plugins), configured=0)
             if self._settings.sections:
-                self._settings.check_all_taken(chooser.known_names(), self._installed.disabled)
-            check_rules(self._rules, self._slots, chooser)
+                self._settings.check_all_taken(selector.known_names(), self._installed.disabled)
+            check_rules(self._rules, self._table, selector)
+            self._open_for_calls(has_changed=True)
         except BaseException:
             self.close()
             raise
-        self._show(self._slots)
 
     @classmethod
     def from_config(cls, path: _Path, **overrides: Any) -> Self:
         """Make a toolbox from a TOML file. Keywords replace its values; `settings` are merged."""
-        from toolcrib.execution.config import toolbox_arguments
+        from toolcrib.build.config import toolbox_arguments
 
         return cls(**toolbox_arguments(path, overrides))
 
-    @cached_property
+    @property
     def tools(self) -> Mapping[str, Tool]:
         """The definitions, by name, with settings applied."""
-        return MappingProxyType({slot.tool.name: slot.tool for slot in self._shown.values()})
+        return self._dispatcher.table.definitions
 
-    @cached_property
+    @property
     def offered(self) -> Mapping[str, Tool]:
         """What a model is shown: definitions by wire name, less those that are always denied."""
-        tools = {wire: slot.tool for wire, slot in self._shown.items()}
-        denied = {
-            w for w, t in tools.items() if isinstance(verdict(t, self._mode, self._rules), Deny)
-        }
-        return MappingProxyType({wire: t for wire, t in tools.items() if wire not in denied})
+        return self._dispatcher.offered
 
     @property
     def mode(self) -> str:
@@ -140,17 +139,17 @@ class Toolbox:
     @property
     def root(self) -> Path | None:
         """The resolved folder that paths are confined to, or None."""
-        return self._shared.root
+        return self._surroundings.root
 
     @property
     def cwd(self) -> Path:
         """The toolbox's own working directory."""
-        return self._shared.current_directory()
+        return self._session.current_directory()
 
     @property
     def environ(self) -> Mapping[str, str]:
         """Its stand-in for `os.environ`."""
-        return self._shared.environ
+        return self._surroundings.environ
 
     @property
     def config_dir(self) -> Path:
@@ -160,24 +159,25 @@ class Toolbox:
     @property
     def session(self) -> Session:
         """Where plugins keep JSON data, with `get(key)` and `put(key, value)`."""
-        return Session(self._shared.records)
+        return Session(self._session.records)
 
     @property
     def pending(self) -> list[Call]:
         """The calls that wait for a decision, oldest first. Their arguments are JSON data."""
-        return [self._pipeline.waiting_call(saved) for saved in self._shared.approvals.waiting()]
+        return self._dispatcher.pending()
 
     def schemas(self, format: str, strict: bool = False) -> list[_Json]:
         """The value for a provider's `tools` parameter.
 
         Args:
-            format: `openai`, `openai-responses`, `anthropic`, `gemini`, `bedrock` or `mcp`.
+            format: `openai`, `openai-responses`, `anthropic`, `gemini`, `bedrock`, `mcp`, or
+                one that a plugin adds.
             strict: Use the provider's strict mode, for each tool whose schema it can express.
         """
-        from toolcrib.formats import define
+        from toolcrib.formats import define, format_named
 
-        masker = self._shared.masker
-        definitions = define(format, self.offered, strict)
+        masker = self._masker
+        definitions = define(format_named(format, self._installed), self.offered, strict)
         return masker.definitions(definitions) if masker.active else definitions
 
     def call(
@@ -199,9 +199,11 @@ class Toolbox:
             approve: Takes the place of the toolbox's callback.
             progress: Gets `(done, total, message)`, maybe from another thread.
         """
-        if self._resources.closed:
+        if self._cleanup.closed:
             raise _closed()
-        return drive(self._pipeline.perform(BLOCKING, name, arguments, key, approve, progress))
+        is_plain = key is None and approve is None and progress is None
+        options = NO_OPTIONS if is_plain else CallOptions(key, approve, progress)
+        return drive(self._dispatcher.perform(BLOCKING, name, arguments, options))
 
     async def acall(
         self,
@@ -213,9 +215,11 @@ class Toolbox:
         progress: Progress | None = None,
     ) -> ToolResult:
         """`call`, for async code. A sync tool runs in a thread."""
-        if self._resources.closed:
+        if self._cleanup.closed:
             raise _closed()
-        return await self._pipeline.perform(AWAITING, name, arguments, key, approve, progress)
+        is_plain = key is None and approve is None and progress is None
+        options = NO_OPTIONS if is_plain else CallOptions(key, approve, progress)
+        return await self._dispatcher.perform(AWAITING, name, arguments, options)
 
     def respond(
         self,
@@ -239,7 +243,7 @@ class Toolbox:
             ApprovalRequired: If a call waits. Resolve it and repeat: nothing runs twice.
             ValueError: If the response is not in that format.
         """
-        return drive(self._respond(BLOCKING, response, format, key, approve, progress))
+        return drive(self._respond(BLOCKING, response, format, CallOptions(key, approve, progress)))
 
     async def arespond(
         self,
@@ -251,7 +255,7 @@ class Toolbox:
         progress: Progress | None = None,
     ) -> list[_Json]:
         """`respond`, for async code."""
-        return await self._respond(AWAITING, response, format, key, approve, progress)
+        return await self._respond(AWAITING, response, format, CallOptions(key, approve, progress))
 
     def resolve(self, call_id: str, approved: bool, reason: str = "") -> None:
         """Record the decision on a pending call. It runs when the caller repeats it.
@@ -260,27 +264,27 @@ class Toolbox:
         until the call runs, and a refusal cannot. The model reads a refusal's `reason`, and hooks
         find either kind in `Call.reason`.
         """
-        self._shared.approvals.decide(call_id, approved, self.mask(reason))
+        self._session.approvals.decide(call_id, approved, self.mask(reason))
 
     def withdraw(self, call_id: str) -> None:
-        """Drop a pending call and any decision on it, so that a repeat asks again."""
-        with ExitStack() as held:
-            drive(self._shared.hold_session(BLOCKING, held))
-            self._shared.approvals.drop(call_id)
+        """Drop a pending call and any decision on it, so that a repeat asks again.
+
+        This never waits for a running call.
+        """
+        self._session.approvals.drop_call(call_id)
 
     def needs_approval(self, name: str, arguments: _Arguments = None) -> bool:
         """Whether a call would wait in `pending`, decisions apart. Nothing runs or is recorded.
 
         Without `arguments`, whether any call of the tool might, or one that it delegates.
         """
-        slot = self._pipeline.by_name.get(name)
-        if slot is None or self._approve is not None:
+        dispatcher = self._dispatcher
+        bound = dispatcher.table.by_name.get(name)
+        if bound is None or self._approve is not None:
             return False
         if arguments is not None:
-            return drive(self._pipeline.if_asked(BLOCKING, name, arguments)) is not None
-        reached = self._slots.values() if slot.tool.delegates else [slot]
-        verdicts = (verdict(other.tool, self._mode, self._rules) for other in reached)
-        return bool(self._hooks.validate) or any(isinstance(v, Ask) for v in verdicts)
+            return drive(dispatcher.would_ask(BLOCKING, name, arguments)) is not None
+        return dispatcher.might_ask(self._table.all.values() if bound.tool.delegates else [bound])
 
     def derive(
         self,
@@ -299,15 +303,18 @@ class Toolbox:
             mode: Another mode.
             plugins: More hooks.
         """
-        view = self._twin()
+        _ = self._dispatcher  # A toolbox that is still being made has nothing to share yet.
+        view: Toolbox = self._copy()
         view._mode = self._mode if mode is None else checked_mode(mode)
-        view._resources = Resources(view, self._shared.masker, self._resources)
-        view._assembler = Assembler(
-            self._installed, self._settings, self._shared.masker, view._resources, self._assembler
-        )
+        view._cleanup = self._cleanup.for_view(view)
+        tools, plugins = as_list(add), list(plugins)
         try:
-            view._extend(as_list(add), list(plugins), configured=len(self._hooks.plugins))
-            view._show(shown_of(view._slots, self._slots, self._shown, show))
+            if tools or plugins:
+                view._binder = self._binder.for_view(view._cleanup)
+                view._extend(tools, plugins, configured=len(self._hooks.plugins))
+            if show is not None:
+                view._table = view._table.showing(view._table.matching(show), base=self._table)
+            view._open_for_calls(has_changed=bool(tools or plugins))
         except BaseException:
             view.close()
             raise
@@ -315,39 +322,41 @@ class Toolbox:
 
     def protect(self, path: _Path) -> None:
         """Keep `ToolContext.path` and the sandbox from writing a file or a folder."""
-        self._shared.protected.paths |= spellings(path)
+        self._surroundings.protected.add(path)
 
     def conceal(self, secret: str) -> None:
         """Make a value known as a secret, so that it is masked from now on."""
-        self._shared.masker.add(secret)
+        self._masker.add(secret)
 
     def mask(self, text: str) -> str:
         """The text with known secrets masked."""
-        return self._shared.masker.text(text)
+        return self._masker.text(text)
 
     def on_close(self, callback: Callable[[], Any]) -> None:
         """Call a function, which may be async, when the toolbox closes."""
-        self._resources.add(callback)
+        self._cleanup.add(callback)
 
     def close(self) -> None:
         """Close each tool, runner and plugin, newest first. It is safe to repeat."""
-        drive(self._resources.close(BLOCKING))
+        drive(self._cleanup.close(BLOCKING))
 
     async def aclose(self) -> None:
         """`close`, for async code."""
-        await self._resources.close(AWAITING)
+        await self._cleanup.close(AWAITING)
 
     def __getitem__(self, name: str) -> ToolHandle:
         """The tool as a callable, which returns the value or raises `ToolError`."""
-        if name not in self._pipeline.by_name:
-            hint = self._unavailable.get(name) or did_you_mean(str(name), self.tools).strip()
+        table = self._dispatcher.table
+        if name not in table.by_name:
+            hint = table.unavailable.get(name) or did_you_mean(str(name), self.tools).strip()
             raise KeyError(f"This toolbox has no tool called {name!r}. {hint}".strip())
-        return ToolHandle(self, self._pipeline.by_name[name])
+        bound = table.by_name[name]
+        return ToolHandle(self, bound, partial(State, bound.owner, self._session, self._masker))
 
     __iter__ = None  # Python would otherwise iterate by asking for tools 0, 1, 2...
 
     def __contains__(self, name: object) -> bool:
-        return name in self._pipeline.by_name
+        return name in self._dispatcher.table.by_name
 
     def __enter__(self) -> Self:
         return self
@@ -362,21 +371,25 @@ class Toolbox:
         await self.aclose()
 
     def __repr__(self) -> str:
-        return f"<Toolbox of {len(self._slots)} tools, mode {self._mode}>"
+        return f"<Toolbox of {len(self._table.all)} tools, mode {self._mode}>"
 
-    async def _respond(self, *arguments: Any) -> list[_Json]:
-        from toolcrib.execution.responding import respond
+    async def _respond(
+        self, waiter: Waiter, response: Any, format: str, options: CallOptions
+    ) -> list[_Json]:
+        from toolcrib.call.respond import respond
+        from toolcrib.formats import format_named
 
-        if self._resources.closed:
+        if self._cleanup.closed:
             raise _closed()
-        return await respond(self, *arguments)
+        wire_format = format_named(format, self._installed)
+        return await respond(self._dispatcher, waiter, response, wire_format, options)
 
     def _guard(self, settings: object, store: object, opened: Store | None) -> None:
         """Keep the config and the store from tools, and their secrets from text."""
-        self._shared.masker.learn(self._settings.sections)
+        self._masker.learn(self._settings.sections)
         if isinstance(settings, ConfigSettings):
             self.protect(settings.path)
-            self._shared.masker.learn(settings.secrets, secret=True)
+            self._masker.learn(settings.secrets, secret=True)
         if isinstance(store, str) and "@" in store:
             self.conceal(store)
         for path in getattr(opened, "paths", ()):
@@ -384,45 +397,73 @@ class Toolbox:
         if opened is not store and (close := getattr(opened, "close", None)):
             self.on_close(close)
 
-    def _extend(self, tools: list[Any], plugins: list[object], configured: int) -> Chooser:
+    def _extend(self, tools: list[Any], plugins: list[object], configured: int) -> ToolSelector:
         """Add plugins and tools. The first `configured` plugins have had their settings."""
         before = self._hooks
         extended = before.extended(plugins)
         extended.require_hooks_of(plugins)
-        self._hooks = extended.configured(self, self._settings, configured)
-        if len(self._hooks.modify) > len(before.modify):
-            finish = self._assembler.slot
-            self._slots = {
-                w: finish(s.choice, s.holder, self._hooks) for w, s in self._slots.items()
-            }
-        chooser = Chooser(self, self._installed, self._hooks, self._settings)
-        added = self._assembler.build(chooser.choose(tools), self._hooks)
-        self._slots = added_to(self._slots, added)
-        self._shared.masker.spare(self._slots)
-        self._unavailable = {**self._unavailable, **chooser.unavailable}
-        return chooser
+        hooks = self._hooks = extended.configured(self, self._settings, configured)
+        if len(hooks.modify) > len(before.modify):
+            bind = self._binder.bind
+            self._table = self._table.rebound(lambda old: bind(old.selection, old.owner, hooks))
+        selector = ToolSelector(self, self._installed, hooks, self._settings)
+        added = self._binder.bind_all(selector.select(tools), hooks)
+        self._table = self._table.extended(added, selector.unavailable)
+        self._masker.spare(self._table.all)
+        return selector
 
-    def _show(self, slots: dict[str, Slot]) -> None:
-        self._shown = slots
-        hooks = with_policy(self._hooks, self._mode, self._rules)
-        self._pipeline = Pipeline(
-            self, self._shared, hooks, slots, self._unavailable, self._approve
+    def _open_for_calls(self, has_changed: bool) -> None:
+        """The last step of building. `has_changed` says that there are new tools or plugins."""
+        verdicts = ToolVerdicts(self, self._hooks, self._masker)
+        self._dispatcher = self._new_dispatcher(verdicts)
+        if has_changed and self._hooks.middleware:
+            tools = list(self._table.all.values())
+            self._middleware = ask_for_middleware(tools, self._hooks, self._middleware)
+            self._dispatcher = self._new_dispatcher(verdicts)
+
+    def _new_dispatcher(self, verdicts: ToolVerdicts) -> Dispatcher:
+        return Dispatcher(
+            self,
+            lambda: self._unhidden,
+            self._table,
+            self._hooks,
+            verdicts,
+            self._middleware,
+            self._session,
+            self._masker,
+            self._surroundings,
+            self._approve,
         )
 
-    def _twin(self) -> Toolbox:
-        twin = copy.copy(self)
-        for cached in ("tools", "offered", "_unhidden"):
-            vars(twin).pop(cached, None)
-        twin._base = self  # Keeps it from being collected, and so closed.
+    def _copy(self) -> Toolbox:
+        twin: Toolbox = copy.copy(self)
+        vars(twin).pop("_unhidden", None)
+        twin._base = self  # This keeps the original from being collected, and so closed.
         return twin
 
     @cached_property
     def _unhidden(self) -> Toolbox:
-        if len(self._shown) == len(self._slots):
+        """The toolbox that tools call other tools through, in which none is hidden."""
+        if self._table.unhidden is self._table:
             return self
-        twin = self._twin()
-        twin._show(self._slots)
+        twin: Toolbox = self._copy()
+        twin._table = self._table.unhidden
+        twin._dispatcher = twin._new_dispatcher(self._dispatcher.verdicts)
         return twin
+
+    @cached_property
+    def _dispatcher(self) -> Dispatcher:
+        # This is reached only until `_open_for_calls` has assigned the real one.
+        raise RuntimeError(
+            "It is too early to use this toolbox's tools: it is still being made. Keep the "
+            "toolbox, and use them from toolcrib_middleware or a later hook."
+        )
+
+
+def dispatcher_of(toolbox: Toolbox) -> Dispatcher:
+    """The way for the core's own checks and commands to look inside a toolbox."""
+    dispatcher: Dispatcher = vars(toolbox)["_dispatcher"]
+    return dispatcher
 
 
 def _closed() -> RuntimeError:

@@ -1,5 +1,6 @@
 """Listing what is installed, and making a toolbox."""
 
+import asyncio
 import subprocess
 import tempfile
 from functools import partial
@@ -8,7 +9,7 @@ from statistics import median
 
 from tests.benchmarks.harness import Row, environment, seconds_each
 from tests.outside import REPOSITORY
-from toolcrib import Toolbox
+from toolcrib import Toolbox, hookimpl
 
 TIMED = (
     "import sys, time; sys.path.append({site!r}); started = time.perf_counter(); "
@@ -62,8 +63,30 @@ def guarded_call():
         calls = [partial(box.call, "add_0", '{"a": 1, "b": 2}') for box in (plain, masked, logged)]
         assert [call().value for call in calls] == [3, 3, 3]
         bare, *ours = seconds_each(*calls, calls=200)
-    yield Row("one call, with a rule and a secret to mask", ours[0], "with neither", bare, None)
-    yield Row("one call, approved, masked and audited", ours[1], "with none", bare, None)
+    yield Row("one call, with a rule and a secret to mask", ours[0], "with neither", bare, 2.5)
+    yield Row("one call, approved, masked and audited", ours[1], "with none", bare, 30)
+
+
+class Proceeding:
+    @hookimpl
+    def toolcrib_middleware(self):
+        return lambda call, proceed: proceed()
+
+
+def through_middleware():
+    async def add(a: int, b: int) -> int:
+        return a + b
+
+    async def many(box):
+        for _ in range(500):
+            result = await box.acall("add", '{"a": 1, "b": 2}')
+        assert result.value == 3
+
+    boxes = (Toolbox([add], plugins=[Proceeding()]), Toolbox([add]))
+    with asyncio.Runner() as runner:
+        wrapped, bare = seconds_each(*(lambda box=box: runner.run(many(box)) for box in boxes))
+    added = (wrapped - bare) / 500
+    return Row("what one middleware adds to an async call", added, "the target", 20e-6, 1)
 
 
 def rows():
@@ -81,3 +104,4 @@ def rows():
     made, called = seconds_each(lambda: Toolbox(tools).close(), call_each, calls=200)
     yield Row("a new toolbox of 20 used tools", made, "one call of each", called, 10)
     yield from guarded_call()
+    yield through_middleware()

@@ -6,6 +6,7 @@ import textwrap
 
 from tests.outside import REPOSITORY
 from tests.polling import PATIENCE
+from toolcrib import hookimpl
 
 FORMATS = ("openai", "openai-responses", "anthropic", "gemini", "bedrock", "mcp")
 
@@ -13,6 +14,13 @@ FORMATS = ("openai", "openai-responses", "anthropic", "gemini", "bedrock", "mcp"
 def add(a: int, b: int = 2) -> int:
     """Add two numbers."""
     return a + b
+
+
+def plugin(**hooks):
+    """A plugin object, from hook functions that are named without `toolcrib_`."""
+    return type(
+        "Fake", (), {f"toolcrib_{k}": staticmethod(hookimpl(f)) for k, f in hooks.items()}
+    )()
 
 
 def reply(*calls, finish="tool_calls", ids=None):

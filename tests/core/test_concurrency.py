@@ -24,18 +24,6 @@ class Slow(StatefulTool):
         return self.count
 
 
-@pytest.fixture(params=["sync", "async"])
-def either(request):
-    """Call a toolbox's method, or its async twin."""
-
-    def invoke(box, method, *arguments):
-        if request.param == "sync":
-            return getattr(box, method)(*arguments)
-        return asyncio.run(getattr(box, f"a{method}")(*arguments))
-
-    return invoke
-
-
 def test_sync_tools_overlap_and_leave_the_loop_free(crib):
     barrier = threading.Barrier(4, timeout=PATIENCE)
     box = crib.toolbox([Tool("meet", function=lambda: barrier.wait())])

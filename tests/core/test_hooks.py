@@ -1,17 +1,12 @@
 """Each hook, shown by a plugin. `toolcrib check` and `toolcrib doctor` test their own two."""
 
+import asyncio
 from contextlib import contextmanager, suppress
 
 import pytest
 
-from tests.core.helpers import add
+from tests.core.helpers import add, plugin, reply
 from toolcrib import Ask, Deny, Tool, ToolContext, ToolRegistry, hookimpl
-
-
-def plugin(**hooks):
-    return type(
-        "Fake", (), {f"toolcrib_{k}": staticmethod(hookimpl(f)) for k, f in hooks.items()}
-    )()
 
 
 def test_configure_reads_a_section_and_may_add_hooks_to_one_toolbox(crib):
@@ -199,3 +194,61 @@ def test_a_selected_copy_asks_for_its_original(crib):
 
     box = crib.toolbox(["mine"], settings={"mine": {"use": "remote:log"}}, plugins=[Server()])
     assert (list(box.tools), box["mine"]()) == (["mine"], 1)
+
+
+def test_a_coroutine_that_stands_in_for_a_tool_is_awaited(crib, either):
+    async def remote(call):
+        await asyncio.sleep(0)
+        return call.arguments["a"] * 100
+
+    box = crib.toolbox([add], plugins=[plugin(run_call=lambda call: remote(call))])
+    result = either(box, "call", "add", {"a": 3})
+    assert (result.value, result.text) == (300, "300")
+
+
+def test_a_coroutine_that_stands_in_is_held_to_the_tools_timeout(crib, either):
+    stalling = plugin(run_call=lambda: asyncio.Event().wait())
+    box = crib.toolbox([Tool(function=add, timeout=0.01)], plugins=[stalling])
+    assert either(box, "call", "add", {"a": 3}).error.kind == "timeout"
+
+
+NEED_THE_TOOLS = {
+    "tools": lambda box: box.tools,
+    "offered": lambda box: box.offered,
+    "pending": lambda box: box.pending,
+    "schemas": lambda box: box.schemas("openai"),
+    "call": lambda box: box.call("add"),
+    "acall": lambda box: asyncio.run(box.acall("add")),
+    "respond": lambda box: box.respond(reply(("add", {})), "openai"),
+    "needs_approval": lambda box: box.needs_approval("add"),
+    "derive": lambda box: box.derive(),
+    "getitem": lambda box: box["add"],
+    "contains": lambda box: "add" in box,
+}
+
+
+@pytest.mark.parametrize("use", NEED_THE_TOOLS.values(), ids=NEED_THE_TOOLS)
+def test_configure_is_told_when_it_is_too_early_for_the_tools(crib, use):
+    with pytest.raises(RuntimeError, match="too early"):
+        crib.toolbox([add], plugins=[plugin(configure=lambda toolbox: use(toolbox))])
+
+
+def test_configure_can_use_all_that_needs_no_tools(crib, tmp_path):
+    seen, root = [], tmp_path.resolve()
+
+    def configure(toolbox):
+        toolbox.conceal("hunter22")
+        toolbox.protect(root / "mine")
+        toolbox.session.put("note", 1)
+        toolbox.withdraw("call_0")
+        seen.extend([toolbox.mode, dict(toolbox.rules), toolbox.root, toolbox.cwd, toolbox.environ])
+        seen.extend([toolbox.mask("hunter22"), toolbox.session.get("note"), repr(toolbox)])
+
+    crib.toolbox([add], root=root, environ={}, plugins=[plugin(configure=configure)])
+    assert seen == ["auto", {}, root, root, {}, "***", 1, "<Toolbox of 0 tools, mode auto>"]
+
+
+def test_a_view_whose_plugin_looked_at_the_tools_early_still_has_its_own(crib):
+    looking = plugin(configure=lambda toolbox: toolbox.offered and None)
+    view = crib.toolbox([add]).derive(add=[Tool("more", function=add)], plugins=[looking])
+    assert list(view.offered) == list(view.tools) == ["add", "more"]

@@ -19,7 +19,7 @@ SNAPSHOT = Path(__file__).with_name("api.txt")
 PLUGINS = sorted(path.name for path in REPOSITORY.glob("plugins/*/toolcrib_*"))
 MADE_BY_TOOLCRIB = (
     *("Call", "ToolResult", "ToolHandle", "Session", "AgentResult", "Event", "ModelError"),
-    *("Runner", "Store", "Model"),  # Protocols.
+    *("Format", "Runner", "Store", "Model"),  # Protocols.
 )
 PROTOCOL = ("__call__", "__getitem__", "__contains__", "__enter__", "__aenter__")
 

@@ -10,7 +10,7 @@ from toolcrib.checks.state import hidden_state, plain_attributes
 from toolcrib.checks.subjects import NotChecked, ToolSubject
 from toolcrib.contracts.problem import Problem
 from toolcrib.formats.portable import plain_root
-from toolcrib.tools.tool import Tool
+from toolcrib.tools.tool import Tool, spec_of
 from toolcrib.validation.schemas import all_properties
 from toolcrib.validation.signatures import EMPTY, Signature
 
@@ -91,7 +91,7 @@ def refuses_unknown_arguments(subject: ToolSubject) -> Iterator[Problem]:
             "The schema allows any argument, and the function does not take **kwargs.",
             "Take additionalProperties out of the schema.",
         )
-    elif vars(tool)["_declared_schema"] is None and tool.function_input is None:
+    elif spec_of(tool).declared_schema is None and tool.function_input is None:
         yield Problem(
             "unknown-argument-accepted",
             "The function takes **kwargs, so a misspelt argument gets through.",
@@ -102,7 +102,8 @@ def refuses_unknown_arguments(subject: ToolSubject) -> Iterator[Problem]:
 
 def _separate_signature(tool: Tool) -> Signature | None:
     """The function's signature, if the schema was written apart from it and so may disagree."""
-    return None if vars(tool)["_declared_schema"] is None else tool._signature
+    spec = spec_of(tool)
+    return None if spec.declared_schema is None else spec.signature
 
 
 def _calls(tool: Tool) -> list[Mapping[str, Any]]:

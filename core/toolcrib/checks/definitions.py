@@ -6,13 +6,14 @@ import json
 from collections.abc import Iterator
 
 from toolcrib.checks.subjects import NotChecked, ToolSubject
-from toolcrib.contracts.errors import DefinitionError, ToolError, describe_exception
 from toolcrib.contracts.problem import Problem
-from toolcrib.discovery.catalogue import STATEFUL, STATELESS
+from toolcrib.discovery.catalogue import STATEFUL, STATELESS, catalogue
 from toolcrib.discovery.listings import installed_tools
-from toolcrib.formats import FORMATS, define
+from toolcrib.errors import DefinitionError, ToolError, describe_exception
+from toolcrib.formats import BUILT_IN_FORMATS, define, format_named
 from toolcrib.tools.instances import ToolInstance
 from toolcrib.tools.names import wire_names
+from toolcrib.tools.tool import spec_of
 from toolcrib.validation.raw import SchemaCheck
 from toolcrib.validation.schemas import Schema, all_properties, allowed_types, facets
 
@@ -20,8 +21,8 @@ LARGE_SCHEMA = 8000
 
 
 def loads(subject: ToolSubject) -> Iterator[Problem]:
-    holder, owner = subject.slot.holder, subject.tool.owner
-    if holder.instance is None and (undefined := getattr(owner, "__abstractmethods__", ())):
+    owner, cls = subject.bound.owner, subject.tool.owner
+    if owner.instance is None and (undefined := getattr(cls, "__abstractmethods__", ())):
         methods = " and ".join(f"{name}()" for name in sorted(undefined))
         fix = f"Define {methods}."
         if "reset" in undefined:
@@ -29,16 +30,16 @@ def loads(subject: ToolSubject) -> Iterator[Problem]:
         yield Problem("load-failed", f"The class has no {methods}.", fix)
         return
     # A tool with a runner may need packages that only its own environment has.
-    if holder.problem is None or holder.lacks_settings or subject.tool.runner != "inline":
+    if owner.problem is None or owner.lacks_settings or subject.tool.runner != "inline":
         return
     try:
-        ToolInstance(subject.tool, holder.settings)
+        ToolInstance(subject.tool, owner.settings)
     except ToolError:
         return  # It says what this machine lacks, which is for the doctor to report.
     except Exception:
         yield Problem(
             "load-failed",
-            holder.problem.message,
+            owner.problem.message,
             "Keep __init__ cheap, and connect on the first call. If something is missing from "
             "the machine, raise ToolError(..., 'not_configured').",
         )
@@ -68,7 +69,7 @@ def describes_arguments(subject: ToolSubject) -> Iterator[Problem]:
 
 
 def declares_risk(subject: ToolSubject) -> Iterator[Problem]:
-    if subject.tool._given["risk"] is None:
+    if spec_of(subject.tool).given["risk"] is None:
         _needs_instance(subject, "risk")
         yield Problem(
             "no-risk",
@@ -104,9 +105,11 @@ def exports(subject: ToolSubject) -> Iterator[Problem]:
     valid_schema(subject)
     tools = {wire_names([subject.name])[subject.name]: subject.tool}
     failures: dict[str, list[str]] = {}
-    for format in FORMATS:
+    for format in BUILT_IN_FORMATS:
         try:
-            json.dumps(define(format, tools, strict=False), allow_nan=False)
+            json.dumps(
+                define(format_named(format, catalogue()), tools, strict=False), allow_nan=False
+            )
         except Exception as error:
             failures.setdefault(describe_exception(error), []).append(format)
     for cause, formats in failures.items():
@@ -118,8 +121,11 @@ def exports(subject: ToolSubject) -> Iterator[Problem]:
 
 
 def kind_matches_group(subject: ToolSubject) -> Iterator[Problem]:
-    for listing in installed_tools(subject.toolbox._installed).listings:
-        is_this = (listing.source, listing.name) == (subject.source, subject.slot.choice.tool.name)
+    for listing in installed_tools(catalogue()).listings:
+        is_this = (listing.source, listing.name) == (
+            subject.source,
+            subject.bound.selection.tool.name,
+        )
         if (is_this or listing.qualified == subject.tool.name) and (
             listing.stateful != subject.tool.stateful
         ):
@@ -142,7 +148,7 @@ def valid_schema(subject: ToolSubject) -> Schema:
 def _schema_fault(subject: ToolSubject) -> str | None:
     tool = subject.tool
     try:
-        _ = tool._arguments, tool.output_schema
+        _ = spec_of(tool).arguments, tool.output_schema
         SchemaCheck(schema := tool.parameters)
     except DefinitionError as error:
         return error.message
@@ -152,6 +158,6 @@ def _schema_fault(subject: ToolSubject) -> str | None:
 
 
 def _needs_instance(subject: ToolSubject, field: str) -> None:
-    problem = subject.slot.holder.problem
-    if problem is not None and field in subject.tool._open:
+    problem = subject.bound.owner.problem
+    if problem is not None and field in spec_of(subject.tool).set_in_init:
         raise NotChecked(f"Its __init__ may set the {field}, but {problem.message}")

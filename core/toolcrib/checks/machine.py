@@ -7,14 +7,14 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any, Literal
 
+from toolcrib.build.config import toolbox_arguments
 from toolcrib.checks import plugins
 from toolcrib.checks.survey import Survey
-from toolcrib.contracts.errors import ToolError
 from toolcrib.contracts.problem import Problem
-from toolcrib.discovery.catalogue import COMMANDS, CORE, RUNNERS, STORES, Catalogue
-from toolcrib.discovery.registry import tool_registry
+from toolcrib.discovery.catalogue import COMMANDS, CORE, FORMATS, RUNNERS, STORES, Catalogue
+from toolcrib.discovery.registry import process_tools
 from toolcrib.discovery.selectors import clash
-from toolcrib.execution.config import toolbox_arguments
+from toolcrib.errors import ToolError
 from toolcrib.sessions.stores import open_store
 from toolcrib.support.environment import secret_value
 from toolcrib.validation.settings import constructor_of
@@ -47,12 +47,12 @@ def installation_problems(installed: Catalogue) -> Iterator[Finding]:
     for source in sorted(installed.distributions):
         for rule in (plugins.extensions_load, plugins.entry_points_are_current):
             yield from ((source, problem) for problem in rule(installed, source))
-    shelf = tool_registry._shelf()
+    shelf = process_tools.shelf()
     for name in sorted({listing.name for listing in shelf.listings}):
         if len(owners := [listing.source for listing in shelf.named(name)]) > 1:
             fix = "Or rename one, uninstall one, or name one in TOOLCRIB_DISABLE."
             yield ", ".join(owners), Problem("name-clash", clash(name, owners), fix, "warning")
-    for group in (RUNNERS, STORES, COMMANDS):
+    for group in (RUNNERS, STORES, FORMATS, COMMANDS):
         entries = installed.entries(group)
         for name in sorted({entry.name for entry in entries}):
             if len(owners := [entry.source for entry in entries if entry.name == name]) > 1:
@@ -84,17 +84,17 @@ def tool_problems(survey: Survey, needed: bool) -> Iterator[Finding]:
         yield listing.source, plugins.load_failed(error)
     secrets: dict[tuple[str, str], list[str]] = defaultdict(list)
     for subject in survey.tools:
-        tool, holder = subject.tool, subject.slot.holder
+        tool, owner = subject.tool, subject.bound.owner
         for name in tool.secrets:
             if not secret_value(subject.toolbox.environ, name):
                 secrets[subject.source, name.upper()].append(subject.name)
-        if subject.slot.problem is None:
+        if subject.bound.problem is None:
             continue
-        message = subject.slot.problem.message
-        if not (holder.lacks_settings and subject.slot.problem is holder.problem):
+        message = subject.bound.problem.message
+        if not (owner.lacks_settings and subject.bound.problem is owner.problem):
             yield subject.source, Problem("not-configured", message, severity=severity)
             continue
-        given = subject.slot.choice.settings
+        given = subject.bound.selection.settings
         missing = [name for name in constructor_of(tool.owner).required if name not in given]
         message = f"{subject.name} lacks the setting {' and '.join(map(repr, missing))}."
         fix = f"Give it under [settings.{subject.name}] in a --config, or with --set."

@@ -12,10 +12,11 @@ from urllib.request import url2pathname
 
 import click
 
-from toolcrib.contracts.errors import DefinitionError, describe_exception
+from toolcrib.contracts.extensions import Format
 from toolcrib.contracts.problem import Problem
 from toolcrib.discovery.catalogue import (
     COMMANDS,
+    FORMATS,
     HOOKS,
     RUNNERS,
     STATEFUL,
@@ -24,9 +25,10 @@ from toolcrib.discovery.catalogue import (
     Catalogue,
     Entry,
 )
-from toolcrib.discovery.hooks import Hooks
+from toolcrib.discovery.hooks import Hooks, Plugin
+from toolcrib.errors import DefinitionError, describe_exception
 
-GROUPS = (STATELESS, STATEFUL, HOOKS, RUNNERS, STORES, COMMANDS)
+GROUPS = (STATELESS, STATEFUL, HOOKS, RUNNERS, STORES, FORMATS, COMMANDS)
 
 
 def load_failed(error: DefinitionError) -> Problem:
@@ -40,7 +42,7 @@ def load_failed(error: DefinitionError) -> Problem:
 def extensions_load(installed: Catalogue, source: str) -> Iterator[Problem]:
     if cause := installed.unreadable.get(source):
         yield Problem("load-failed", f"Its entry points cannot be read: {cause}", "Reinstall it.")
-    for group in (HOOKS, RUNNERS, STORES, COMMANDS):
+    for group in (HOOKS, RUNNERS, STORES, FORMATS, COMMANDS):
         for entry in installed.entries(group):
             if entry.source == source:
                 try:
@@ -53,9 +55,11 @@ def _load(entry: Entry) -> None:
     loaded = entry.load()
     if entry.point.group == COMMANDS and not isinstance(loaded, click.Command):
         raise entry.failure("it is not a click command")
+    if entry.point.group == FORMATS and not isinstance(loaded, Format):
+        raise entry.failure("a format needs define, read and write")
     if entry.point.group == HOOKS:
         try:
-            Hooks([(entry.source, loaded)])
+            Hooks([Plugin(entry.source, loaded)])
         except ValueError as error:
             raise entry.failure(str(error)) from None
 

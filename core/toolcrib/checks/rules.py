@@ -10,11 +10,11 @@ from functools import partial
 from toolcrib.checks import arguments, definitions, plugins, state
 from toolcrib.checks.subjects import NotChecked, ToolSubject
 from toolcrib.checks.survey import Survey
-from toolcrib.contracts.errors import describe_exception
 from toolcrib.contracts.problem import Problem
 from toolcrib.discovery.catalogue import CORE
+from toolcrib.errors import describe_exception
 from toolcrib.support.masking import Masker
-from toolcrib.toolbox import Toolbox
+from toolcrib.toolbox import Toolbox, dispatcher_of
 
 Rule = Callable[[ToolSubject], Iterable[Problem]]
 NOT_CHECKED = "not-checked"
@@ -84,12 +84,14 @@ def _rules_for(subject: ToolSubject) -> Iterator[Rule]:
         yield state.reset_works
         if getattr(tool.owner, "durable", True):
             yield state.state_survives_a_save
-    if subject.toolbox._hooks.implementations("toolcrib_check_tool"):
+    if dispatcher_of(subject.toolbox).hooks.implementations("toolcrib_check_tool"):
         yield meets_plugins_rules
 
 
 def meets_plugins_rules(subject: ToolSubject) -> Iterator[Problem]:
-    answers = plugins.from_hook(subject.toolbox._hooks, "toolcrib_check_tool", tool=subject.tool)
+    answers = plugins.from_hook(
+        dispatcher_of(subject.toolbox).hooks, "toolcrib_check_tool", tool=subject.tool
+    )
     return (problem for _, problem in answers)
 
 

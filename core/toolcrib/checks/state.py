@@ -13,10 +13,10 @@ from functools import cached_property
 from typing import Any
 
 from toolcrib.checks.subjects import NotChecked, ToolSubject
-from toolcrib.contracts.errors import ToolError, describe_exception
 from toolcrib.contracts.problem import Problem
+from toolcrib.errors import ToolError, describe_exception
 from toolcrib.tools.classes import StatefulTool
-from toolcrib.tools.instances import ToolInstance
+from toolcrib.tools.instances import InlineInstance
 from toolcrib.tools.state import state_names
 
 _MUTABLE = (list, dict, set, bytearray, deque)
@@ -26,7 +26,7 @@ _NEW_OBJECTS = "In reset(), assign each part of the state a new object, as in se
 def instances_are_independent(subject: ToolSubject) -> Iterator[Problem]:
     with ExitStack() as stack:
         used, idle = (stack.enter_context(subject.fresh()) for _ in range(2))
-        one, other = _instance(used)._object, _instance(idle)._object
+        one, other = _instance(used).target, _instance(idle).target
         if one is other:
             yield Problem(
                 "shared-state",
@@ -44,7 +44,7 @@ def instances_are_independent(subject: ToolSubject) -> Iterator[Problem]:
 
 def reset_works(subject: ToolSubject) -> Iterator[Problem]:
     with subject.fresh() as used, subject.fresh() as other:
-        target = _instance(used)._object
+        target = _instance(used).target
         if not callable(getattr(target, "reset", None)):
             yield Problem("reset-incomplete", "The class has no reset().", _NEW_OBJECTS)
             return
@@ -67,7 +67,7 @@ def state_survives_a_save(subject: ToolSubject) -> Iterator[Problem]:
     )
     with subject.fresh() as used, subject.fresh() as restored:
         source, target = _instance(used), _instance(restored)
-        if _saves_nothing(source._object):
+        if _saves_nothing(source.target):
             message = "reset() assigns no public attribute, so a session saves nothing."
             yield Problem("state-not-saved", message, fix)
             return
@@ -89,10 +89,10 @@ def state_survives_a_save(subject: ToolSubject) -> Iterator[Problem]:
 
 def plain_attributes(subject: ToolSubject) -> dict[str, Any]:
     """A stateless tool's public data, less what is declared to be a cache."""
-    instance = subject.slot.holder.instance
+    instance = subject.bound.owner.instance
     if subject.tool.stateful or subject.tool.owner is None or instance is None:
         return {}
-    cls = type(instance._object)
+    cls = type(instance.target)
     return {
         name: value
         for name, value in _snapshot(subject).items()
@@ -112,12 +112,12 @@ def hidden_state(subject: ToolSubject, before: dict[str, Any]) -> Iterator[Probl
         )
 
 
-def _instance(subject: ToolSubject) -> ToolInstance:
-    holder = subject.slot.holder
-    if holder.instance is None:
-        assert holder.problem is not None
-        raise NotChecked(holder.problem.message)
-    return holder.instance
+def _instance(subject: ToolSubject) -> InlineInstance:
+    owner = subject.bound.owner
+    if owner.instance is None:
+        assert owner.problem is not None
+        raise NotChecked(owner.problem.message)
+    return owner.instance
 
 
 def _state(target: Any) -> dict[str, Any]:
@@ -151,7 +151,7 @@ def _snapshot(subject: ToolSubject) -> dict[str, Any]:
     """What the tool would save, and those of its public attributes that are data."""
     instance = _instance(subject)
     members: dict[str, Any] = {}
-    for holder in (*reversed(type(instance._object).__mro__), instance._object):
+    for holder in (*reversed(type(instance.target).__mro__), instance.target):
         members.update(getattr(holder, "__dict__", {}))
     members = {name: value for name, value in members.items() if not name.startswith("_")}
     with suppress(Exception):  # `state_survives_a_save` reports it.

@@ -4,14 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
 
-from toolcrib.contracts.errors import ToolError
-from toolcrib.discovery.selectors import matches
-
-if TYPE_CHECKING:
-    from toolcrib.execution.slots import Slot
-    from toolcrib.toolbox import Toolbox
+from toolcrib.build.bound import BoundTool
+from toolcrib.errors import ToolError
+from toolcrib.toolbox import Toolbox, dispatcher_of
+from toolcrib.tools.names import bare_name, matches
 
 
 class NotChecked(Exception):
@@ -25,13 +22,12 @@ class ToolSubject:
         runnable: Whether someone asked for its examples to be run.
     """
 
-    def __init__(self, toolbox: Toolbox, slot: Slot, runnable: bool = False) -> None:
+    def __init__(self, toolbox: Toolbox, bound: BoundTool, runnable: bool = False) -> None:
         self.toolbox = toolbox
-        self.slot = slot
-        self.tool = slot.tool
-        self.source = slot.tool.source
-        # A name that two plugins share has its source in front.
-        self.name = slot.tool.name.removeprefix(f"{self.source}:")
+        self.bound = bound
+        self.tool = bound.tool
+        self.source = bound.tool.source
+        self.name = bare_name(self.source, bound.tool.name)
         self.runnable = runnable
 
     def matches(self, selector: str) -> bool:
@@ -41,7 +37,9 @@ class ToolSubject:
     def fresh(self) -> Iterator[ToolSubject]:
         """The same tool and settings, on a new instance of its class."""
         with self.toolbox.derive(add=[self.toolbox[self.tool.name]]) as view:
-            yield ToolSubject(view, view._pipeline.by_name[self.tool.name], self.runnable)
+            yield ToolSubject(
+                view, dispatcher_of(view).table.by_name[self.tool.name], self.runnable
+            )
 
     def run_examples(self) -> list[tuple[int, ToolError]]:
         """Call the tool with each example, if that was asked for. Gives those that failed."""

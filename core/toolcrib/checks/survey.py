@@ -11,13 +11,14 @@ from fnmatch import fnmatchcase
 from tempfile import TemporaryDirectory
 
 from toolcrib.checks.subjects import ToolSubject
-from toolcrib.contracts.errors import DefinitionError, describe_exception, did_you_mean
 from toolcrib.contracts.problem import Problem
 from toolcrib.discovery.catalogue import CORE, Catalogue, catalogue, source_name
 from toolcrib.discovery.listings import Listing
-from toolcrib.discovery.registry import tool_registry
-from toolcrib.discovery.selectors import Shelf, is_glob, matches
-from toolcrib.toolbox import Toolbox
+from toolcrib.discovery.registry import process_tools
+from toolcrib.discovery.selectors import Shelf, is_glob
+from toolcrib.errors import DefinitionError, describe_exception, did_you_mean
+from toolcrib.toolbox import Toolbox, dispatcher_of
+from toolcrib.tools.names import matches
 
 # `ToolboxOptions.open`: takes selectors, and defaults for what the user's options leave unset.
 Opener = Callable[..., Toolbox]
@@ -43,7 +44,7 @@ class Survey:
     crash: Problem | None
 
     def allow_running(self, selectors: Sequence[str]) -> None:
-        shelf = tool_registry._shelf()
+        shelf = process_tools.shelf()
         for given in () if self.crash else selectors:
             selector = _expanded(given, self.installed, shelf)
             found = [subject for subject in self.tools if subject.matches(selector)]
@@ -63,7 +64,7 @@ def survey(selectors: Sequence[str], open: Opener) -> Iterator[Survey]:
     Raises:
         ValueError: For a wrong selector, setting or config.
     """
-    installed, shelf = catalogue(), tool_registry._shelf()
+    installed, shelf = catalogue(), process_tools.shelf()
     plugins = sorted(installed.distributions.keys() - {CORE})
     sources: list[str] = []
     broken: dict[Listing, DefinitionError] = {}
@@ -92,7 +93,9 @@ def survey(selectors: Sequence[str], open: Opener) -> Iterator[Survey]:
         with toolbox:
             if not selectors:
                 broken = _unavailable(toolbox, shelf)
-            tools = [ToolSubject(toolbox, slot) for slot in toolbox._shown.values()]
+            tools = [
+                ToolSubject(toolbox, bound) for bound in dispatcher_of(toolbox).table.shown.values()
+            ]
             tools.sort(key=lambda subject: (subject.source, subject.name))
             yield Survey(installed, toolbox, sources, broken, tools, None)
 
@@ -126,7 +129,8 @@ def _failures(listings: Sequence[Listing]) -> dict[Listing, DefinitionError]:
 
 
 def _unavailable(toolbox: Toolbox, shelf: Shelf) -> dict[Listing, DefinitionError]:
-    return _failures([i for i in shelf.listings if i.qualified in toolbox._unavailable])
+    unavailable = dispatcher_of(toolbox).table.unavailable
+    return _failures([listing for listing in shelf.listings if listing.qualified in unavailable])
 
 
 @contextmanager

@@ -60,6 +60,7 @@ def _examine(installed: Catalogue, options: ToolboxOptions) -> list[tuple[str, P
     from toolcrib.checks.rules import masked
     from toolcrib.checks.survey import EVERYTHING, survey
     from toolcrib.discovery.hooks import installed_hooks
+    from toolcrib.toolbox import dispatcher_of
 
     findings = [*installation_problems(installed), *store_problems(options.config)]
     toolbox = None
@@ -74,7 +75,7 @@ def _examine(installed: Catalogue, options: ToolboxOptions) -> list[tuple[str, P
         else:
             toolbox = found.toolbox
             findings += tool_problems(found, needed=options.config is not None)
-        hooks = installed_hooks(installed) if toolbox is None else toolbox._hooks
+        hooks = installed_hooks(installed) if toolbox is None else dispatcher_of(toolbox).hooks
         findings += from_hook(hooks, "toolcrib_doctor")
         return [(source, masked(problem, toolbox)) for source, problem in findings]
 
@@ -95,6 +96,8 @@ def _provides(plugin: dict[str, Any]) -> str:
     parts = [counted(tools, "tool")] if tools else []
     parts += ["hooks"] if plugin["hooks"] else []
     parts += [
-        f"{k}: {', '.join(plugin[k])}" for k in ("runners", "stores", "commands") if plugin[k]
+        f"{k}: {', '.join(plugin[k])}"
+        for k in ("runners", "stores", "formats", "commands")
+        if plugin[k]
     ]
     return "; ".join(parts)

@@ -9,12 +9,12 @@ import click
 from toolcrib.cli.options import ToolboxOptions, complete_tools
 from toolcrib.cli.show import summary
 from toolcrib.cli.terminal import echo_json, echo_table, printable
-from toolcrib.contracts.errors import DefinitionError
 from toolcrib.discovery.catalogue import catalogue
 from toolcrib.discovery.hooks import installed_hooks
 from toolcrib.discovery.listings import Listing
-from toolcrib.discovery.registry import described, tool_registry
+from toolcrib.discovery.registry import described, process_tools
 from toolcrib.discovery.selectors import NO_PLUGINS, Shelf, clash
+from toolcrib.errors import DefinitionError
 
 
 @click.command("list")
@@ -34,7 +34,7 @@ def command(selectors: tuple[str, ...], options: ToolboxOptions) -> None:
         with options.open(selectors or ([] if options.config else ["*"])) as toolbox:
             rows, faults = [summary(tool) for tool in toolbox.tools.values()], []
     else:
-        rows, faults = _installed(tool_registry._shelf(), selectors)
+        rows, faults = _installed(process_tools.shelf(), selectors)
     if options.json:
         echo_json(rows)
     elif rows:

@@ -12,8 +12,8 @@ from typing import Any
 import click
 
 from toolcrib.cli.terminal import printable
-from toolcrib.contracts.errors import DefinitionError, ToolError, did_you_mean, how_to_install
 from toolcrib.discovery.catalogue import COMMANDS, catalogue
+from toolcrib.errors import DefinitionError, ToolError, did_you_mean, how_to_install
 
 _PLUGIN_COMMANDS = {"cache": "isolation", "workflow": "workflows"}
 _PLUGIN_COMMANDS.update({name: name for name in ("agent", "mcp", "search")})

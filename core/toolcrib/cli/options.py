@@ -13,9 +13,9 @@ import click
 
 from toolcrib.cli.prompt import approve_at_terminal, has_terminal
 from toolcrib.cli.terminal import clear_progress, echo_json, echo_progress, echo_text
-from toolcrib.contracts.result import ToolResult
-from toolcrib.discovery.registry import tool_registry
+from toolcrib.discovery.registry import process_tools
 from toolcrib.policy.rules import MODES
+from toolcrib.result import ToolResult
 
 if TYPE_CHECKING:
     from toolcrib.toolbox import Toolbox
@@ -105,7 +105,7 @@ class ToolboxOptions:
         `tools` ends with the config's own, because its settings and rules are checked against
         them. Hide those with `derive(show=)`, as `open` does.
         """
-        from toolcrib.execution.config import toolbox_arguments
+        from toolcrib.build.config import toolbox_arguments
 
         given = {"root": self.root, "mode": self.mode, "session": self.session}
         given["environ"] = defaults.get("environ")
@@ -142,17 +142,16 @@ class ToolboxOptions:
             if not self.json:
                 echo_text(result.text, err=True)
             if result.error.kind == "approval_required":
-                click.echo(self._how_to_approve([result.call_id]), err=True)
+                click.echo(how_to_approve(self, [result.call_id]), err=True)
             raise click.exceptions.Exit(1)
 
-    def _how_to_approve(self, call_ids: Sequence[str]) -> str:
-        if self.session is None:
-            return (
-                "There is no terminal to ask at. Add --session NAME to approve it from elsewhere."
-            )
-        config = ["--config", self.config] if self.config else []
-        command = shlex.join(["toolcrib", "sessions", "approve", self.session, *call_ids, *config])
-        return f"Run `{command}`, then repeat this command."
+
+def how_to_approve(options: ToolboxOptions, call_ids: Sequence[str]) -> str:
+    if options.session is None:
+        return "There is no terminal to ask at. Add --session NAME to approve it from elsewhere."
+    config = ["--config", options.config] if options.config else []
+    command = shlex.join(["toolcrib", "sessions", "approve", options.session, *call_ids, *config])
+    return f"Run `{command}`, then repeat this command."
 
 
 def _parse_settings(assignments: Iterable[str]) -> dict[str, dict[str, Any]]:
@@ -172,6 +171,6 @@ def _parse_settings(assignments: Iterable[str]) -> dict[str, dict[str, Any]]:
 
 def complete_tools(_context: click.Context, _parameter: click.Parameter, start: str) -> list[str]:
     """Shell completion for names and selectors. It imports no plugin."""
-    listings = tool_registry._shelf().listings
+    listings = process_tools.shelf().listings
     words = {word for item in listings for word in (item.name, f"{item.source}:*")}
     return sorted(word for word in words if word.startswith(start))

@@ -6,11 +6,11 @@ from contextlib import redirect_stdout
 
 import click
 
-from toolcrib.cli.options import ToolboxOptions, complete_tools
+from toolcrib.cli.options import ToolboxOptions, complete_tools, how_to_approve
 from toolcrib.cli.prompt import describe
 from toolcrib.cli.schema import format_option
 from toolcrib.cli.terminal import clear_progress, echo_json
-from toolcrib.contracts.errors import ApprovalRequired
+from toolcrib.contracts.call import ApprovalRequired
 
 
 @click.command("respond")
@@ -42,7 +42,7 @@ def command(selectors: tuple[str, ...], format: str, options: ToolboxOptions) ->
     except ApprovalRequired as paused:
         for call in paused.calls:
             click.echo(f"Waiting for approval: {describe(call.to_dict())}", err=True)
-        click.echo(options._how_to_approve([call.id for call in paused.calls]), err=True)
+        click.echo(how_to_approve(options, [call.id for call in paused.calls]), err=True)
         raise click.exceptions.Exit(1) from None
     finally:
         clear_progress()

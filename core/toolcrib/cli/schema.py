@@ -1,14 +1,29 @@
 """`toolcrib schema`."""
 
+from collections.abc import Sequence
+
 import click
 
 from toolcrib.cli.options import ToolboxOptions, complete_tools
 from toolcrib.cli.terminal import echo_json
-from toolcrib.formats import FORMATS
+from toolcrib.discovery.catalogue import catalogue
+from toolcrib.formats import format_names
+
+
+class _InstalledFormats(click.Choice[str]):
+    """Choices that are looked up when the command runs, since plugins add to them."""
+
+    def __init__(self) -> None:
+        self.case_sensitive = True
+
+    @property
+    def choices(self) -> Sequence[str]:  # type: ignore[override]
+        return format_names(catalogue())
+
 
 format_option = click.option(
     "--format",
-    type=click.Choice(FORMATS),
+    type=_InstalledFormats(),
     default="openai",
     show_default=True,
     help="The provider's wire format.",

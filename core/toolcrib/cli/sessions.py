@@ -13,13 +13,12 @@ from typing import Any
 
 import click
 
+from toolcrib.build.config import store_of
 from toolcrib.cli.prompt import describe
 from toolcrib.cli.terminal import echo_json, echo_table, echo_text, printable
-from toolcrib.contracts.errors import did_you_mean
 from toolcrib.contracts.extensions import Store
-from toolcrib.execution.config import store_of
+from toolcrib.errors import did_you_mean
 from toolcrib.sessions.approvals import Approvals
-from toolcrib.sessions.journal import Journal
 from toolcrib.sessions.records import Records
 from toolcrib.sessions.stores import open_store
 from toolcrib.support.masking import Masker
@@ -56,10 +55,6 @@ def _records(store: Store, name: str) -> Records:
     return Records(store, name)
 
 
-def _approvals(records: Records) -> Approvals:
-    return Approvals(records, Journal(records))
-
-
 def _names(store: Store) -> list[str]:
     # A plugin may keep records of its own in the store, and expires them itself.
     return [name for name in store.sessions() if store.get(name, "meta") is not None]
@@ -91,7 +86,7 @@ def list_sessions(store: Store, as_json: bool) -> None:
     """List the sessions, the most recently changed first."""
     changed = sorted(((_updated(store, name), name) for name in _names(store)), reverse=True)
     rows = [
-        (name, len(_approvals(Records(store, name)).waiting()), _when(updated))
+        (name, len(Approvals(Records(store, name)).waiting()), _when(updated))
         for updated, name in changed
     ]
     if as_json:
@@ -115,8 +110,8 @@ def show(store: Store, session: str, as_json: bool) -> None:
         "cwd": records.get("cwd"),
         "journalled": sum(key.startswith("call/") for key in keys),
         "state": {name: Masker(os.environ).data(s, by_key=True) for name, s in states.items()},
-        "pending": _approvals(records).waiting(),
-        "decided": _approvals(records).decided(),
+        "pending": Approvals(records).waiting(),
+        "decided": Approvals(records).decided(),
     }
     if as_json:
         echo_json(details)
@@ -137,7 +132,7 @@ def show(store: Store, session: str, as_json: bool) -> None:
 def _decide(
     store: Store, session: str, ids: tuple[str, ...], approved: bool, reason: str, as_json: bool
 ) -> None:
-    approvals = _approvals(_records(store, session))
+    approvals = Approvals(_records(store, session))
     for call_id in ids:
         approvals.decide(call_id, approved, reason)
         click.echo(f"{'Approved' if approved else 'Denied'} {call_id}.", err=True)

@@ -40,8 +40,10 @@ def command(name: str, options: ToolboxOptions) -> None:
       toolcrib show read_file
       toolcrib show files:read_file --json
     """
+    from toolcrib.toolbox import dispatcher_of
+
     with options.open([name]) as toolbox:
-        details = toolbox._shared.masker.data(_details(the_tool(toolbox, name)))
+        details = dispatcher_of(toolbox).masker.data(_details(the_tool(toolbox, name)))
     if options.json:
         echo_json(details)
         return

@@ -2,36 +2,20 @@
 
 from __future__ import annotations
 
-import itertools
-import os
-from dataclasses import dataclass, replace
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
 if TYPE_CHECKING:
     from pathlib import Path
 
+    from toolcrib.result import ToolResult
     from toolcrib.support.context import ToolContext
     from toolcrib.support.masking import Masker
     from toolcrib.toolbox import Toolbox
     from toolcrib.tools.tool import Tool
 
 Decision = Literal["allowed", "approved", "denied", "pending", "replayed"]
-
-_numbers = itertools.count(int.from_bytes(os.urandom(8)))
-
-
-def _renumber() -> None:
-    global _numbers
-    _numbers = itertools.count(int.from_bytes(os.urandom(8)))
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_renumber)
-
-
-def new_call_id() -> str:
-    """An id that is unique across processes. It is not a secret."""
-    return f"call_{next(_numbers):016x}"
 
 
 @dataclass(frozen=True)
@@ -94,13 +78,39 @@ class Call:
     def redacted(self) -> Call:
         """A copy for logs and traces: values under secret-like keys are masked as well."""
         masker = self._masker.for_observers(self.arguments)
-        return replace(
-            self,
-            arguments=masker.arguments(self.arguments, by_key=True),
-            reason=masker.text(self.reason),
-            parent=self.parent.redacted() if self.parent else None,
+        return Call(
+            self.id,
+            self.tool,
+            masker.arguments(self.arguments, by_key=True),
+            self.cwd,
+            self.toolbox,
+            self.context,
+            self._masker,
+            self.parent.redacted() if self.parent else None,
+            self.decision,
+            masker.text(self.reason),
         )
 
     def __repr__(self) -> str:
         arguments = self._masker.arguments(self.arguments, by_key=True)
         return f"<Call {self.id} {self._masker.text(self.tool.name)} {arguments}>"
+
+
+class ApprovalRequired(Exception):
+    """`Toolbox.respond` stopped at calls that wait for a decision.
+
+    Pass the id of each of `calls` to `Toolbox.resolve`, then repeat the `respond`.
+    """
+
+    def __init__(self, calls: Sequence[Call]) -> None:
+        super().__init__(calls)
+        self.calls = list(calls)
+
+    def __str__(self) -> str:
+        waiting = ", ".join(f"{call.tool.name} ({call.id})" for call in self.calls)
+        return f"Waiting for approval: {waiting}. Resolve each call, then respond again."
+
+
+Approver = Callable[[Call], bool | Deny | Awaitable[bool | Deny]]
+Proceed = Callable[[], Awaitable["ToolResult"]]
+Middleware = Callable[[Call, Proceed], Awaitable["ToolResult"]]

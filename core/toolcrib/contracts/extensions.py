@@ -1,15 +1,16 @@
-"""The protocols of named extensions: runners and stores."""
+"""The protocols of named extensions: runners, stores and formats."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
 if TYPE_CHECKING:
     from toolcrib.contracts.call import Call
-
-Progress = Callable[[float, float | None, str], None]
+    from toolcrib.result import ToolResult
+    from toolcrib.support.context import Progress
+    from toolcrib.tools.tool import Tool
 
 
 @runtime_checkable
@@ -73,3 +74,33 @@ class Store(Protocol):
 
     def delete(self, session: str) -> None:
         """Remove the session, if it exists."""
+
+
+@runtime_checkable
+class Format(Protocol):
+    """A provider's wire format. Register it in `toolcrib.formats`, under the name that users give.
+
+    The entry point names a module with these three functions, an object with them as methods,
+    or a class that takes no arguments. Every toolbox shares it, so it keeps no state.
+    """
+
+    def define(self, tools: Mapping[str, Tool], strict: bool) -> list[dict[str, Any]]:
+        """The value for the provider's `tools` parameter.
+
+        `tools` is keyed by the names that the model must send. `strict` asks for the provider's
+        strict mode, if it has one. The toolbox masks secrets in what is returned.
+        """
+
+    def read(self, response: Any) -> tuple[Sequence[tuple[str | None, str, Any]], bool]:
+        """The calls in a response, and whether the response stopped at its token limit.
+
+        Each call is a tuple of the model's id for it, the tool's name, and its arguments as a
+        dict or as JSON text. Raise `ValueError` if the response is in another format.
+        """
+
+    def write(self, answers: Sequence[tuple[Any, ToolResult]]) -> list[dict[str, Any]]:
+        """The messages that answer a response.
+
+        Each answer pairs a call with its result, in the order that `read` gave. The call is a
+        named tuple of `id`, `name` and `arguments`.
+        """

@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING, Any
 import pluggy
 
 if TYPE_CHECKING:
-    from toolcrib.contracts.call import Ask, Call, Deny
+    from toolcrib.contracts.call import Ask, Call, Deny, Middleware
     from toolcrib.contracts.problem import Problem
-    from toolcrib.contracts.result import ToolResult
+    from toolcrib.result import ToolResult
     from toolcrib.toolbox import Toolbox
     from toolcrib.tools.tool import Tool
 
@@ -28,7 +28,8 @@ def toolcrib_configure(toolbox: Toolbox, settings: Mapping[str, Any]) -> object 
 
     Fires once for each new toolbox, before its tools are collected. A section that a plugin
     reads is that plugin's to check: raise `ValueError` for a wrong key or value. Resolve
-    relative paths against `toolbox.config_dir`.
+    relative paths against `toolbox.config_dir`. Whatever needs the tools, such as
+    `toolbox.tools` or `toolbox.call`, raises a `RuntimeError` that says it is too early.
 
     Return an object to add its hooks to this toolbox alone. That is the place for a
     toolbox's own state, and it spares unconfigured toolboxes the cost of the call hooks.
@@ -80,6 +81,17 @@ def toolcrib_doctor() -> Iterable[Problem] | None:
 
 
 @hookspec
+def toolcrib_judge_tool(tool: Tool, toolbox: Toolbox) -> Deny | Ask | None:
+    """Judge a tool by its definition alone.
+
+    Fires at most once for each tool of a toolbox or view, when the answer is first needed, and
+    the answer holds for every call. A denied tool is not offered to the model. None abstains.
+    `Deny` outranks `Ask`, whatever the order of plugins, and an exception or any other answer
+    denies. The built-in modes and rules are a plugin on this hook.
+    """
+
+
+@hookspec
 def toolcrib_validate_call(call: Call) -> Deny | Ask | None:
     """Judge a call whose arguments are valid, before it runs.
 
@@ -90,12 +102,29 @@ def toolcrib_validate_call(call: Call) -> Deny | Ask | None:
 
 
 @hookspec
+def toolcrib_middleware(tool: Tool) -> Middleware | None:
+    """Give an `async def middleware(call, proceed)` to wrap this tool's calls, or None.
+
+    Fires once for each tool, as the last step of making a toolbox or a view, so it may look at
+    the toolbox's other tools and raise `ValueError` for a wrong setting.
+
+    The middleware runs after approval. `await proceed()` makes one attempt, and gives a masked
+    `ToolResult` even if the tool failed. It may be awaited again, or never. Return a
+    `ToolResult` or raise `ToolError`: either is masked and capped. If the tool was never
+    attempted, the call's approval is given back and its idempotency key is not recorded.
+
+    A view's plugins are outermost. Then come those given to `Toolbox`, in their order, and then
+    the installed ones.
+    """
+
+
+@hookspec
 def toolcrib_around_call(call: Call) -> AbstractContextManager[object] | None:
     """Give a context manager to hold while the tool runs.
 
-    Fires after approval. An exception on entry fails the call before the tool runs. A failure
-    of the tool passes through as a masked `ToolError`, and cannot be suppressed. Record
-    `call.redacted()`, because `call` holds the real arguments.
+    Fires for each attempt, after approval. An exception on entry keeps the tool from running.
+    A failure of the tool passes through as a masked `ToolError`, and cannot be suppressed.
+    Record `call.redacted()`, because `call` holds the real arguments.
     """
 
 
@@ -104,7 +133,8 @@ def toolcrib_run_call(call: Call) -> object | None:
     """Give a value that stands in for running the tool.
 
     Fires inside `toolcrib_around_call`. Return None to pass. The first other answer wins, and
-    is validated, masked and capped as the tool's own would be.
+    is validated, masked and capped as the tool's own would be. A coroutine is awaited, within
+    the tool's timeout.
     """
 
 

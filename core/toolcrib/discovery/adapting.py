@@ -6,9 +6,9 @@ import functools
 import inspect
 from typing import Any
 
-from toolcrib.contracts.errors import how_to_install
 from toolcrib.discovery.catalogue import catalogue
 from toolcrib.discovery.hooks import Hooks, installed_hooks
+from toolcrib.errors import how_to_install
 from toolcrib.tools.classes import BaseTool
 from toolcrib.tools.definitions import function_definition, method_tool, tool_methods
 from toolcrib.tools.tool import Tool

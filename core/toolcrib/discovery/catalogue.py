@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
-from toolcrib.contracts.errors import DefinitionError, describe_exception
+from toolcrib.errors import DefinitionError, describe_exception
 
 if TYPE_CHECKING:
     from importlib_metadata import Distribution, EntryPoint
@@ -22,6 +22,7 @@ STATEFUL = "toolcrib.tools.stateful"
 HOOKS = "toolcrib.hooks"
 RUNNERS = "toolcrib.runners"
 STORES = "toolcrib.stores"
+FORMATS = "toolcrib.formats"
 COMMANDS = "toolcrib.commands"
 
 
@@ -124,7 +125,7 @@ class Catalogue:
         return self._groups.get(group, [])
 
     def extension(self, group: str, name: str) -> Any:
-        """Load the runner, store or command of this name; None if there is none."""
+        """Load the runner, store, format or command of this name; None if there is none."""
         found = [entry for entry in self.entries(group) if entry.name == name]
         if len(found) > 1:
             owners = " and ".join(repr(entry.source) for entry in found)

@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import pluggy
 
 from toolcrib.contracts import hookspecs
-from toolcrib.contracts.errors import DefinitionError, did_you_mean
 from toolcrib.discovery.catalogue import HOOKS, Catalogue
-
-NamedPlugin = tuple[str, object]
+from toolcrib.errors import DefinitionError, did_you_mean
+from toolcrib.policy import plugin as policy
 
 _SPECS = [name for name in vars(hookspecs) if name.startswith("toolcrib_")]
 # The core calls each implementation of these by itself, so that one plugin's exception or
@@ -20,20 +19,35 @@ _SPECS = [name for name in vars(hookspecs) if name.startswith("toolcrib_")]
 _CALLED_SINGLY = (
     "toolcrib_configure",
     "toolcrib_modify_tool",
+    "toolcrib_judge_tool",
     "toolcrib_validate_call",
+    "toolcrib_middleware",
     "toolcrib_around_call",
     "toolcrib_call_finished",
 )
 
 
+class Plugin(NamedTuple):
+    """A module or an object that has hooks.
+
+    Attributes:
+        rank: Orders middleware. The plugin with the lowest rank is outermost.
+    """
+
+    name: str
+    hooks: object
+    rank: tuple[int, ...] = ()
+
+
 class Implementation:
     """One plugin's function for one hook."""
 
-    __slots__ = ("_function", "_names", "owner", "plugin")
+    __slots__ = ("_function", "_names", "owner", "plugin", "priority")
 
     def __init__(self, found: pluggy.HookImpl) -> None:
         self.plugin = found.plugin_name
         self.owner = found.plugin
+        self.priority = int(found.trylast) - int(found.tryfirst)
         self._function = found.function
         self._names = found.argnames
 
@@ -58,20 +72,27 @@ class Hooks:
         broken: Why installed hook plugins failed to load. While there is any, no call runs.
     """
 
-    def __init__(self, plugins: Sequence[NamedPlugin], broken: Sequence[str] = ()) -> None:
+    def __init__(self, plugins: Sequence[Plugin], broken: Sequence[str] = ()) -> None:
         self.plugins = list(plugins)
         self.broken = list(broken)
-        self._with_built_in: dict[object, Hooks] = {}
         self._manager = _Manager("toolcrib")
         self._manager.add_hookspecs(hookspecs)
-        for name, plugin in plugins:
-            self._register(name, plugin)
+        for plugin in plugins:
+            self._register(plugin.name, plugin.hooks)
+        self._ranks = {id(plugin.hooks): plugin.rank for plugin in plugins}
         self.relay = self._manager.hook
-        self.configure, self.modify, self.validate, self.around, self.finished = (
-            self.implementations(name) for name in _CALLED_SINGLY
+        self.configure = self.implementations("toolcrib_configure")
+        self.modify = self.implementations("toolcrib_modify_tool")
+        self.judge = self.implementations("toolcrib_judge_tool")
+        self.validate = self.implementations("toolcrib_validate_call")
+        self.middleware = sorted(
+            self.implementations("toolcrib_middleware"),
+            key=lambda found: (found.priority, self._ranks[id(found.owner)]),
         )
+        self.around = self.implementations("toolcrib_around_call")
         self.stands_in = bool(self.implementations("toolcrib_run_call"))
-        self.on_calls = bool(
+        self.finished = self.implementations("toolcrib_call_finished")
+        self.sees_every_call = bool(
             self.validate or self.around or self.finished or self.stands_in or broken
         )
 
@@ -79,15 +100,13 @@ class Hooks:
         return [Implementation(i) for i in reversed(getattr(self.relay, hook).get_hookimpls())]
 
     def extended(self, plugins: Sequence[object]) -> Hooks:
-        """These hooks and some more plugins'.
+        """These hooks and some more plugins', whose middleware goes outside all the rest.
 
         Raises:
             ValueError: If one of them implements a hook wrongly.
         """
-        if not plugins:
-            return self
-        named = [(getattr(p, "__name__", type(p).__name__), p) for p in plugins]
-        return Hooks([*self.plugins, *named], self.broken)
+        outside = -len(self.plugins)
+        return self._with([_named(p, (outside, place)) for place, p in enumerate(plugins)])
 
     def require_hooks_of(self, plugins: Sequence[object]) -> None:
         """Refuse a plugin that would do nothing: it may have been meant as a policy."""
@@ -98,21 +117,19 @@ class Hooks:
                     "functions such as toolcrib_validate_call."
                 )
 
-    def with_built_in(self, plugin: object) -> Hooks:
-        """`extended`, remembered: most toolboxes have just the installed hooks."""
-        if plugin not in self._with_built_in:
-            self._with_built_in[plugin] = self.extended([plugin])
-        return self._with_built_in[plugin]
-
     def configured(self, toolbox: object, settings: object, skip: int) -> Hooks:
         """Configure all but the first `skip` plugins, and add the ones that they return."""
-        fresh = [plugin for _, plugin in self.plugins[skip:]]
-        answers = [
-            configure(toolbox=toolbox, settings=settings)
+        fresh = {id(plugin.hooks) for plugin in self.plugins[skip:]}
+        returned = [
+            _named(answer, (*self._ranks[id(configure.owner)], 0))
             for configure in self.configure
-            if any(configure.owner is plugin for plugin in fresh)
+            if id(configure.owner) in fresh
+            and (answer := configure(toolbox=toolbox, settings=settings)) is not None
         ]
-        return self.extended([answer for answer in answers if answer is not None])
+        return self._with(returned)
+
+    def _with(self, plugins: list[Plugin]) -> Hooks:
+        return Hooks([*self.plugins, *plugins], self.broken) if plugins else self
 
     def _register(self, name: str, plugin: object) -> None:
         if self._manager.is_registered(plugin):
@@ -142,10 +159,15 @@ class Hooks:
                     yield f"wraps {caller.name}, which takes plain implementations only."
 
 
+def _named(plugin: object, rank: tuple[int, ...]) -> Plugin:
+    return Plugin(getattr(plugin, "__name__", type(plugin).__name__), plugin, rank)
+
+
 def installed_hooks(installed: Catalogue) -> Hooks:
     """The hooks of every installed plugin, loaded once."""
     if Hooks not in installed.derived:
-        plugins: list[NamedPlugin] = []
+        # The built-in policy has no entry point, so that damaged metadata cannot turn it off.
+        plugins = [Plugin("policy", policy, (0, 0))]
         broken = [
             f"Plugin {source!r} has unreadable entry points: {cause}. "
             f"Reinstall it, or set TOOLCRIB_DISABLE={source}."
@@ -154,7 +176,7 @@ def installed_hooks(installed: Catalogue) -> Hooks:
         ]
         for entry in installed.entries(HOOKS):
             try:
-                plugin = (entry.source, entry.load())
+                plugin = Plugin(entry.source, entry.load(), (0, len(plugins)))
                 Hooks([plugin])
             except DefinitionError as error:
                 broken.append(error.message)

@@ -5,28 +5,69 @@ from __future__ import annotations
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from toolcrib.contracts import DEFAULT_SOURCE
-from toolcrib.contracts.errors import DefinitionError
 from toolcrib.discovery.catalogue import Catalogue, catalogue
 from toolcrib.discovery.listings import Listing, installed_tools
 from toolcrib.discovery.selectors import Shelf
+from toolcrib.errors import DefinitionError
+from toolcrib.tools.names import DEFAULT_SOURCE
 
 if TYPE_CHECKING:
     from toolcrib.tools.tool import Tool
+
+
+class _Definitions:
+    """What a registry holds."""
+
+    def __init__(self) -> None:
+        self.registered: dict[tuple[str, str], Listing] = {}
+
+    def add(self, tool: Tool) -> None:
+        self.registered[tool.source, tool.name] = Listing.of(tool)
+
+    def shelf(self) -> Shelf:
+        return Shelf(list(self.registered.values()))
+
+
+class _ProcessTools(_Definitions):
+    """The installed tools, and those that this process registered."""
+
+    def shelf(self) -> Shelf:
+        return Shelf(self.listings(catalogue()))
+
+    def listings(self, installed: Catalogue) -> list[Listing]:
+        tools = installed_tools(installed)
+        # Importing a plugin runs its decorators, but those tools are the plugin's.
+        own = {
+            key: listing
+            for key, listing in list(self.registered.items())
+            if listing.source != DEFAULT_SOURCE or not self._is_listed(listing, tools.owner_of)
+        }
+        return [*(i for i in tools.listings if (i.source, i.name) not in own), *own.values()]
+
+    @staticmethod
+    def _is_listed(listing: Listing, owner_of: Any) -> bool:
+        tool = listing.load()
+        entry = owner_of(tool)
+        as_written = getattr(tool.function, "__name__", None)
+        options = getattr(tool.function, "_toolcrib_options", {})
+        # Registering a plugin's function under a new name does make a tool of this process.
+        return entry is not None and (
+            tool.owner is not None or tool.name in (entry.name, as_written, options.get("name"))
+        )
 
 
 class ToolRegistry:
     """Definitions by source and name. A new one is empty, and independent of all others."""
 
     def __init__(self) -> None:
-        self._registered: dict[tuple[str, str], Listing] = {}
+        self._definitions = _Definitions()
 
     def register(self, tool: Any) -> None:
         """Add a `Tool`, function, class, instance or foreign tool, replacing one of its name."""
         from toolcrib.discovery.adapting import definitions
 
         for definition in definitions(getattr(tool, "_toolcrib_definition", tool)):
-            self._add(described(definition))
+            self._definitions.add(described(definition))
 
     def get(self, name: str) -> Tool | None:
         """The tool called `name` or `source:name`, or None.
@@ -34,7 +75,7 @@ class ToolRegistry:
         Raises:
             ValueError: If two plugins share the name, or the tool fails to load.
         """
-        shelf = self._shelf()
+        shelf = self._definitions.shelf()
         if shelf.named(name):
             return described(shelf.select(name)[0].load())
         source, _, bare = name.partition(":")
@@ -42,7 +83,7 @@ class ToolRegistry:
 
     def get_tool(self, source: str, name: str) -> Tool | None:
         """The tool of that source and name, or None."""
-        for listing in self._shelf().listings:
+        for listing in self._definitions.shelf().listings:
             if (listing.source, listing.name) == (source, name):
                 return described(listing.load())
         return None
@@ -50,7 +91,7 @@ class ToolRegistry:
     def list_tools(self, source: str | None = None) -> list[Tool]:
         """Every tool that loads, or those of one source. `toolcrib list` reports the rest."""
         tools = []
-        for listing in self._shelf().listings:
+        for listing in self._definitions.shelf().listings:
             if source in (None, listing.source):
                 with suppress(DefinitionError):
                     tools.append(described(listing.load()))
@@ -68,50 +109,25 @@ class ToolRegistry:
             lines.append(f"{line} | params: {arguments}" if arguments else line)
         return "\n".join(lines) or "No tools available."
 
-    def _add(self, tool: Tool) -> None:
-        self._registered[tool.source, tool.name] = Listing.of(tool)
-
-    def _shelf(self) -> Shelf:
-        return Shelf(list(self._registered.values()))
-
 
 class _ProcessRegistry(ToolRegistry):
-    def _shelf(self) -> Shelf:
-        return Shelf(self._listings(catalogue()))
-
-    def _listings(self, installed: Catalogue) -> list[Listing]:
-        tools = installed_tools(installed)
-        # Importing a plugin runs its decorators, but those tools are the plugin's.
-        own = {
-            key: listing
-            for key, listing in list(self._registered.items())
-            if listing.source != DEFAULT_SOURCE or not self._is_listed(listing, tools.owner_of)
-        }
-        return [*(i for i in tools.listings if (i.source, i.name) not in own), *own.values()]
-
-    @staticmethod
-    def _is_listed(listing: Listing, owner_of: Any) -> bool:
-        tool = listing.load()
-        entry = owner_of(tool)
-        as_written = getattr(tool.function, "__name__", None)
-        options = getattr(tool.function, "_toolcrib_options", {})
-        # Registering a plugin's function under a new name does make a tool of this process.
-        return entry is not None and (
-            tool.owner is not None or tool.name in (entry.name, as_written, options.get("name"))
-        )
+    def __init__(self) -> None:
+        self._definitions = process_tools
 
 
+process_tools = _ProcessTools()
 tool_registry = _ProcessRegistry()
 
 
 def described(tool: Tool) -> Tool:
     """The definition with what its `__init__` sets, when given no settings."""
-    if not tool._open:
-        return tool
     from toolcrib.tools.definitions import refine
-    from toolcrib.tools.instances import ToolInstance
+    from toolcrib.tools.instances import InlineInstance
+    from toolcrib.tools.tool import spec_of
 
+    if not spec_of(tool).set_in_init:
+        return tool
     # A class that needs settings, or fails without them, is described by its attributes alone.
     with suppress(Exception):
-        return refine(tool, ToolInstance(tool)._object)
+        return refine(tool, InlineInstance(tool).target)
     return tool

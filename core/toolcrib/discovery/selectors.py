@@ -4,28 +4,15 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable
-from fnmatch import fnmatchcase
 
-from toolcrib.contracts import DEFAULT_SOURCE
-from toolcrib.contracts.errors import did_you_mean
 from toolcrib.discovery.listings import Listing
+from toolcrib.errors import did_you_mean
+from toolcrib.tools.names import DEFAULT_SOURCE, matches
 
 NO_PLUGINS = (
     "No plugins are installed. From a checkout, `pip install . ./plugins/files` gets one, and "
     "`toolcrib new NAME` starts your own."
 )
-
-
-def matches(selector: str, source: str, name: str) -> bool:
-    """Whether a selector covers a tool."""
-    if selector == name or fnmatchcase(name, selector):
-        return True
-    sources, colon, names = selector.partition(":")
-    return (
-        bool(colon)
-        and fnmatchcase(source.replace("_", "-"), sources.replace("_", "-"))
-        and (names == name or fnmatchcase(name, names))
-    )
 
 
 def is_glob(selector: str) -> bool:

@@ -29,7 +29,7 @@ def specifications(tools: Mapping[str, Tool], strict: bool) -> Iterator[tuple[Js
     """Each tool's fields, and its schema. Bedrock has the same rules."""
     dialect = AnthropicStrict()
     for name, tool in tools.items():
-        schema = with_portable_parameters(portable(tool._schema))
+        schema = with_portable_parameters(portable(tool.parameters))
         rewritten = dialect.strict(tool.name, schema) if strict else None
         flag = {"strict": rewritten is not None} if strict else {}
         yield {"name": name, **described(tool), **flag}, rewritten or schema

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
-    from toolcrib.contracts.result import Image, ToolResult
+    from toolcrib.result import Image, ToolResult
     from toolcrib.tools.tool import Tool
 
 Json = dict[str, Any]
@@ -28,17 +28,6 @@ class Turn(NamedTuple):
 
 
 Answers = Sequence[tuple[ModelCall, "ToolResult"]]
-
-
-class Format(Protocol):
-    def define(self, tools: Mapping[str, Tool], strict: bool) -> list[Json]:
-        """The provider's `tools` value, from tools by wire name."""
-
-    def read(self, response: Any) -> Turn:
-        """The calls in a response, which is an SDK object or a dict."""
-
-    def write(self, answers: Answers) -> list[Json]:
-        """The messages that answer one or more calls."""
 
 
 def field(holder: Any, *names: str) -> Any:

@@ -36,7 +36,7 @@ def define(tools: Mapping[str, Tool], strict: bool) -> list[Json]:
 
 
 def _schema(tool: Tool) -> Schema:
-    schema: Schema = transform(portable(tool._schema), _supported)
+    schema: Schema = transform(portable(tool.parameters), _supported)
     if is_recursive(schema):
         for node in subschemas(schema):
             properties, required = node.get("properties", {}), node.get("required", ())

@@ -25,9 +25,10 @@ def define(tools: Mapping[str, Tool], strict: bool) -> list[Json]:
     definitions = []
     for name, tool in tools.items():
         # Hosts pass schemas on to providers, so they get the portable form too.
-        schema = portable(tool._schema)
-        if "$schema" in tool._schema:
-            schema = {"$schema": tool._schema["$schema"], **schema}
+        parameters = tool.parameters
+        schema = portable(parameters)
+        if "$schema" in parameters:
+            schema = {"$schema": parameters["$schema"], **schema}
         definition = {"name": name, **described(tool), "inputSchema": schema}
         output = tool.output_schema
         # Revision 2025-11-25 has structured content for objects only.

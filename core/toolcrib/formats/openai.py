@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 def function(name: str, tool: Tool, strict: bool) -> Json:
     """What both of OpenAI's APIs say of a function."""
-    schema = portable(tool._schema)
+    schema = portable(tool.parameters)
     definition = {"name": name, **described(tool), "parameters": schema}
     if strict:
         from toolcrib.formats.strict import OpenAIStrict

@@ -1,10 +1,34 @@
-"""The hook that applies a toolbox's mode and rules. It is added only where they can object."""
+"""The built-in policy: what a toolbox's mode and rules say about a tool."""
 
-from toolcrib.contracts.call import Ask, Call, Deny
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from toolcrib.contracts.call import Ask, Deny
 from toolcrib.contracts.hookspecs import hookimpl
-from toolcrib.policy.rules import verdict
+from toolcrib.tools.names import bare_name, matches
+
+if TYPE_CHECKING:
+    from toolcrib.toolbox import Toolbox
+    from toolcrib.tools.tool import Tool
 
 
 @hookimpl(tryfirst=True)
-def toolcrib_validate_call(call: Call) -> Deny | Ask | None:
-    return verdict(call.tool, call.toolbox.mode, call.toolbox.rules)
+def toolcrib_judge_tool(tool: Tool, toolbox: Toolbox) -> Deny | Ask | None:
+    """The first of these that applies decides: deny, plan mode, ask, allow, ask mode."""
+    mode, rules = toolbox.mode, toolbox.rules
+    if any(map(tool.matches, rules.get("deny", ()))):
+        return Deny("a rule forbids this tool. Do without it.")
+    if mode == "plan" and not (tool.read_only or tool.delegates):
+        return Deny("only read-only tools run in plan mode. Describe this step instead.")
+    if any(map(tool.matches, rules.get("ask", ()))):
+        return Ask("a rule asks for approval of this tool")
+    if mode == "ask" and tool.risk > 0 and not tool.delegates:
+        if not any(_allows(selector, tool) for selector in rules.get("allow", ())):
+            return Ask(f"its risk is {tool.risk}")
+    return None
+
+
+def _allows(selector: str, tool: Tool) -> bool:
+    # Unlike `tool.matches`, this does not free a copy of a tool along with its original.
+    return matches(selector, tool.source, bare_name(tool.source, tool.name))

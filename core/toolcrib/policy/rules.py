@@ -1,17 +1,11 @@
-"""What a mode and a set of rules say about a tool."""
+"""Checking the mode and the rules that a user gave."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from types import MappingProxyType
-from typing import TYPE_CHECKING
 
-from toolcrib.contracts.call import Ask, Deny
-from toolcrib.contracts.errors import did_you_mean
-from toolcrib.discovery.selectors import matches
-
-if TYPE_CHECKING:
-    from toolcrib.tools.tool import Tool
+from toolcrib.errors import did_you_mean
 
 MODES = ("auto", "ask", "plan")
 _LISTS = ("allow", "ask", "deny")
@@ -39,30 +33,3 @@ def checked_rules(rules: Mapping[str, Iterable[str]] | None) -> Rules:
         if not is_list or not all(isinstance(selector, str) for selector in checked[name]):
             raise ValueError(f"The {name} rule must be a list of selectors.")
     return MappingProxyType(checked)
-
-
-def covers(selector: str, tool: Tool) -> bool:
-    # Where two plugins' tools clash, a toolbox names each `source:name`.
-    return matches(selector, tool.source, tool.name.removeprefix(f"{tool.source}:"))
-
-
-def verdict(tool: Tool, mode: str, rules: Rules) -> Deny | Ask | None:
-    """The order is: deny, plan, ask, allow, the mode."""
-
-    def listed(rule: str) -> bool:
-        # A copy inherits what restricts its original, and not what frees it.
-        original = None if rule == "allow" else tool._copy_of
-        return any(
-            covers(selector, tool) or (original and matches(selector, tool.source, original))
-            for selector in rules.get(rule, ())
-        )
-
-    if listed("deny"):
-        return Deny("a rule forbids this tool. Do without it.")
-    if mode == "plan" and not (tool.read_only or tool.delegates):
-        return Deny("only read-only tools run in plan mode. Describe this step instead.")
-    if listed("ask"):
-        return Ask("a rule asks for approval of this tool")
-    if mode == "ask" and tool.risk > 0 and not tool.delegates and not listed("allow"):
-        return Ask(f"its risk is {tool.risk}")
-    return None

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from toolcrib.sessions.fingerprints import digest
-from toolcrib.sessions.journal import Items, Journal
-from toolcrib.sessions.records import Records
+from toolcrib.sessions.records import Items, Records
+from toolcrib.sessions.ring import Ring
 
 MOST_WAITING = 1_000
+APPROVALS = "approvals"
 
 
 class Request(NamedTuple):
@@ -26,16 +28,27 @@ class Request(NamedTuple):
     scope: str | None
 
 
-class Approvals:
-    """A decision has a key of its own, so making one never waits for the session's lock.
+class Spent(NamedTuple):
+    """A decision that a call has used up, with the records that would restore it."""
 
-    Hold that lock for all else that writes. A refusal's key is another again, so that it outranks
-    an approval even when the two race.
+    entry: Items
+    call: Items
+    decision: Items
+
+
+class Approvals:
+    """A session's waiting calls.
+
+    They have a lock of their own, held only for a few reads and a write, so that an approver never
+    waits for a running call.
     """
 
-    def __init__(self, records: Records, journal: Journal) -> None:
+    def __init__(self, records: Records) -> None:
         self._records = records
-        self._journal = journal
+        self._spent = Ring(records, counter="decisions", places="decided")
+
+    def is_empty(self) -> bool:
+        return not self._index()
 
     def waiting(self) -> list[Items]:
         """The undecided calls, oldest first, each as `Call.to_dict` gave it."""
@@ -64,6 +77,10 @@ class Approvals:
     def decide(self, call_id: str, approved: bool, reason: str) -> None:
         if not isinstance(approved, bool):
             raise ValueError(f"approved must be True or False, not {approved!r}.")
+        with self._records.exclusive(APPROVALS):
+            self._decide(call_id, approved, reason)
+
+    def _decide(self, call_id: str, approved: bool, reason: str) -> None:
         if self._records.get(f"pending/{call_id}") is not None:
             earlier = self._decision(call_id)
             if approved and earlier and not earlier["approved"]:
@@ -83,23 +100,38 @@ class Approvals:
             was = "approved, and has run" if spent["approved"] else "refused, and the model told"
             raise ValueError(f"Call {call_id} was already {was}.")
 
-    def spend(self, request: Request) -> tuple[str, Items] | None:
-        """Use up the decision on this call, if there is one. Gives its id and the decision."""
-        with self._records.editing:
+    def spend(self, request: Request) -> Spent | None:
+        """Use up the decision on this call, if there is one."""
+        with self._records.exclusive(APPROVALS):
             index = self._index()
             alike = [entry for entry in index if entry["fingerprint"] == request.fingerprint]
             own = [entry for entry in alike if entry["key"] == _hashed(request.key)]
             for entry in own or alike:
                 if (decision := self._decision(entry["id"])) is not None:
                     items = self._without(index, [entry])
-                    self._journal.admit(items, f"spent/{entry['id']}", decision)
+                    self._spent.admit(items, f"spent/{entry['id']}", decision)
+                    call = self._records.get(f"pending/{entry['id']}")
                     self._records.put(items)
-                    return entry["id"], decision
+                    return Spent(entry, call, decision)
         return None
+
+    def give_back(self, spent: Spent) -> None:
+        """Restore an approval whose call did not run after all."""
+        call_id = spent.entry["id"]
+        with self._records.exclusive(APPROVALS):
+            self._records.put(
+                {
+                    # With no scope, it outlives the response that asked, for the model's next try.
+                    "pending": [*self._index(), {**spent.entry, "scope": None}],
+                    f"pending/{call_id}": spent.call,
+                    f"decision/{call_id}": spent.decision,
+                    f"spent/{call_id}": None,
+                }
+            )
 
     def hold(self, request: Request, call: Items) -> str:
         """Make the call wait, unless it does already. Gives the id that it waits under."""
-        with self._records.editing:
+        with self._records.exclusive(APPROVALS):
             index = self._index()
             if own := self._own(index, request):
                 return str(own[0]["id"])
@@ -111,25 +143,23 @@ class Approvals:
             self._records.put(items)
         return str(call["id"])
 
-    def withdraw(self, request: Request) -> None:
-        """Drop a waiting call that a callback has answered."""
-        with self._records.editing:
-            index = self._index()
-            if own := self._own(index, request):
-                self._records.put(self._without(index, own))
+    def drop_request(self, request: Request) -> None:
+        """Drop a waiting call that a callback is about to answer."""
+        self._drop(lambda index: self._own(index, request))
 
-    def drop(self, call_id: str) -> None:
+    def drop_call(self, call_id: str) -> None:
         """Drop a waiting call and any decision on it."""
-        with self._records.editing:
-            index = self._index()
-            if found := [entry for entry in index if entry["id"] == call_id]:
-                self._records.put(self._without(index, found))
+        self._drop(lambda index: [entry for entry in index if entry["id"] == call_id])
 
-    def withdrawn(self, scope: str) -> Items:
-        """The items that drop what still waits in a scope that has ended."""
-        index = self._index()
-        left = [entry for entry in index if entry["scope"] == _hashed(scope)]
-        return self._without(index, left) if left else {}
+    def drop_scope(self, scope: str) -> None:
+        """Drop what still waits in a response or a delegating call that has ended."""
+        self._drop(lambda index: [entry for entry in index if entry["scope"] == _hashed(scope)])
+
+    def _drop(self, choose: Callable[[list[Items]], list[Items]]) -> None:
+        if choose(self._index()):  # Most often there is nothing, and no need to lock.
+            with self._records.exclusive(APPROVALS):
+                index = self._index()
+                self._records.put(self._without(index, choose(index)))
 
     def _index(self) -> list[Items]:
         return self._records.get("pending") or []

@@ -2,24 +2,21 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from toolcrib.sessions.fingerprints import digest
-from toolcrib.sessions.records import Records
-
-CAPACITY = 10_000
-
-Items = dict[str, Any]
+from toolcrib.sessions.records import Items, Records
+from toolcrib.sessions.ring import Ring
 
 
 class Journal:
-    """The newest `CAPACITY` records of a session. Hold the session's lock to change it.
+    """A session's newest keyed calls. Hold the session's lock to change it.
 
-    A scope is a response or a delegating call: its calls are forgotten together when it ends.
+    A scope is a model's response, or a call of a tool that delegates. The calls made inside it are
+    forgotten together when it ends.
     """
 
     def __init__(self, records: Records) -> None:
         self._records = records
+        self._ring = Ring(records, counter="journal", places="place")
 
     def recall(self, key: str) -> Items | None:
         record: Items | None = self._records.get(_call_name(key))
@@ -28,14 +25,14 @@ class Journal:
     def begin(self, key: str, scope: str | None, record: Items) -> Items:
         """Save that a call is about to run, and return its record for `finished`."""
         name = _call_name(key)
-        with self._records.editing:
+        with self._records.editing():
             items: Items = {}
             if scope is not None:
                 members = self._records.get(_scope_name(scope))
                 if members is None:
-                    members = self.admit(items, _scope_name(scope), {"calls": []})
+                    members = self._ring.admit(items, _scope_name(scope), {"calls": []})
                 items[_scope_name(scope)] = {**members, "calls": [*members["calls"], name]}
-            record = self.admit(items, name, record)
+            record = self._ring.admit(items, name, record)
             self._records.put(items)
         return record
 
@@ -51,18 +48,8 @@ class Journal:
         items: Items = {}
         for name in (_scope_name(scope), *members["calls"]):
             if (record := self._records.get(name)) is not None:
-                items[name] = items[_place(record["n"])] = None
+                items[name] = items[self._ring.place(record["n"])] = None
         return items
-
-    def admit(self, items: Items, name: str, record: Items) -> Items:
-        """Add a record to `items`, with the removal of the one that it pushes out."""
-        number = (items.get("journal") or self._records.get("journal") or 0) + 1
-        if number > CAPACITY and (oldest := self._records.get(_place(number))) is not None:
-            if (self._records.get(oldest) or {}).get("n") == number - CAPACITY:
-                items[oldest] = None
-        record = {**record, "n": number}
-        items.update({"journal": number, _place(number): name, name: record})
-        return record
 
 
 def _call_name(key: str) -> str:
@@ -71,7 +58,3 @@ def _call_name(key: str) -> str:
 
 def _scope_name(scope: str) -> str:
     return f"scope/{digest(scope)}"
-
-
-def _place(number: int) -> str:
-    return f"place/{number % CAPACITY}"

@@ -3,16 +3,22 @@
 from __future__ import annotations
 
 import json
-import threading
 import time
-from collections.abc import Mapping
-from contextlib import AbstractContextManager
-from typing import Any
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from typing import TYPE_CHECKING, Any
 
-from toolcrib.contracts.errors import ToolError, describe_exception
+from toolcrib.concurrency.locks import holding
 from toolcrib.contracts.extensions import Store
+from toolcrib.errors import ToolError, store_failure
 
-FORMAT = 1
+if TYPE_CHECKING:
+    from toolcrib.sessions.lock import SessionLock
+
+# Format 1 is a subset of this one. Such a session is read as it is, and marked at its next write.
+FORMAT = 2
+
+Items = dict[str, Any]
 
 
 class Records:
@@ -20,31 +26,34 @@ class Records:
 
     Attributes:
         saved: Whether there is a store, as opposed to memory.
-        editing: Held around a read and the write that depends on it, among this process's calls.
+        store_is_idle: Whether a store was given with no session to save in it.
+        lock: The lock on a saved session.
     """
 
     def __init__(self, store: Store | None, session: str | None) -> None:
         self.id = session
         self.saved = session is not None
         self.store_is_idle = store is not None and not self.saved
-        self.editing = threading.RLock()
         self._store = store if self.saved else None
         self._name = session or ""
         self._memory: dict[str, str] = {}
         self._format_checked = False
-        self._mutex = threading.Lock()
-        self._holders = 0
-        self._lock: AbstractContextManager[object] | None = None
+        self.lock: SessionLock | None = None
+        if self._store is not None:
+            from toolcrib.sessions.lock import SessionLock
+
+            self.lock = SessionLock(self._store, self._name)
 
     def get(self, key: str) -> Any:
         if self._store is None:
-            return json.loads(self._memory.get(key, "null"))
+            text = self._memory.get(key)
+            return None if text is None else json.loads(text)
         try:
             if not self._format_checked:
                 self._check_format(self._store)
             return self._store.get(self._name, key)
         except Exception as error:
-            raise _as_tool_error(error) from None
+            raise store_failure(error) from None
 
     def put(self, items: Mapping[str, Any]) -> None:
         if self._store is None:
@@ -58,37 +67,31 @@ class Records:
             meta = {"format": FORMAT, "updated": time.time()}
             self._store.put(self._name, {**items, "meta": meta})
         except Exception as error:
-            raise _as_tool_error(error) from None
+            raise store_failure(error) from None
 
-    def acquire(self) -> None:
-        """Hold the store's lock on the session.
+    def editing(self) -> AbstractContextManager[None]:
+        """Hold this around a read and the write that depends on it, under the session's lock.
 
-        This toolbox's calls share one hold, so that they can overlap and nest. They keep out of
-        each other's way with finer locks of their own.
+        That lock keeps out other toolboxes, and this one keeps out the toolbox's other calls.
         """
-        with self._mutex:
-            if not self._holders and self._store is not None:
-                try:
-                    lock = self._store.lock(self._name)
-                    lock.__enter__()
-                except Exception as error:
-                    raise _as_tool_error(error) from None
-                self._lock = lock
-            self._holders += 1
+        return holding((self, "editing"))
 
-    def release(self) -> None:
-        with self._mutex:
-            self._holders -= 1
-            if not self._holders and self._lock is not None:
-                lock, self._lock = self._lock, None
-                try:
-                    lock.__exit__(None, None, None)
-                except Exception as error:
-                    # What was saved is saved, and a lock that cannot be released expires.
-                    import logging
+    @contextmanager
+    def exclusive(self, purpose: str) -> Iterator[None]:
+        """Keep every process out of one part of the session, for a few reads and a write.
 
-                    cause = type(error).__name__
-                    logging.getLogger("toolcrib").warning("Releasing a session failed: %s", cause)
+        This is a lock of its own, so it never waits for a running call.
+        """
+        if self._store is None or self.lock is None:
+            with holding((self, purpose)):
+                yield
+            return
+        with holding((self.lock.name, purpose)), ExitStack() as held:
+            try:
+                held.enter_context(self._store.lock(lock_name(self._name, purpose)))
+            except Exception as error:
+                raise store_failure(error) from None
+            yield
 
     def _check_format(self, store: Store) -> None:
         version = (store.get(self._name, "meta") or {}).get("format", FORMAT)
@@ -100,10 +103,9 @@ class Records:
         self._format_checked = True
 
 
-def _as_tool_error(error: Exception) -> ToolError:
-    if isinstance(error, ToolError):
-        return error
-    return ToolError(f"The session store failed: {describe_exception(error)}")
+def lock_name(session: str, purpose: str) -> str:
+    """A name that is no session's, because theirs are printable."""
+    return f"{session}\t{purpose}"
 
 
 class Session:

@@ -12,7 +12,7 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
-from toolcrib.contracts.errors import ToolError
+from toolcrib.errors import ToolError
 from toolcrib.sessions.stores import sqlite_files
 from toolcrib.support.filelocks import file_lock
 

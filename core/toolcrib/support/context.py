@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from toolcrib.contracts.errors import ToolError
+from toolcrib.errors import ToolError
 from toolcrib.support.paths import confine, is_protected
 
 if TYPE_CHECKING:
-    from toolcrib.contracts.extensions import Progress
     from toolcrib.toolbox import Toolbox
+
+Progress = Callable[[float, float | None, str], None]
 
 
 class ToolContext:
@@ -49,7 +50,6 @@ class ToolContext:
         self._toolbox = toolbox
         self._protected = protected
         self._progress = progress
-        self._abandoned = False
 
     @property
     def toolbox(self) -> Toolbox:
@@ -91,7 +91,5 @@ class ToolContext:
             ToolError: If the call has timed out or was cancelled. A thread cannot be killed,
                 so this is how a long sync tool gets to stop.
         """
-        if self._abandoned:
-            raise ToolError("No one is waiting for this call any longer.", "interrupted")
         if self._progress is not None:
             self._progress(done, total, message)

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Mapping, Set
 from enum import Enum
 from typing import Any
 
-from toolcrib.contracts.result import Image
+from toolcrib.result import Image
 
 _NON_FINITE = {"nan": "NaN", "inf": "Infinity", "-inf": "-Infinity"}
 

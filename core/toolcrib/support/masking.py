@@ -5,18 +5,19 @@ from __future__ import annotations
 import json
 import re
 import threading
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
-from itertools import groupby
 from typing import Any
 
 from toolcrib.support.jsondata import json_data
+from toolcrib.support.spellings import Secret
 
 MASK = "***"
 # Masking a shorter value would blot out ordinary text, and so give the value away.
 SHORTEST_SECRET = 4
 
+_SCALARS = frozenset({str, int, float, bool, type(None)})
 _AUTHORS_TEXT = ("description", "title", "default", "const", "enum", "examples", "pattern")
 _SECRET_WORDS = "password|passwd|secret|token|apikey|authorization|cookie|credential"
 _TOKEN_COUNTS = (
@@ -41,7 +42,7 @@ class Masker:
         self._variables: frozenset[str] = frozenset()
         self._values: frozenset[str] = frozenset()
         self._names: list[str] = []
-        self._compiled: tuple[frozenset[str] | None, re.Pattern[str] | None] = (None, None)
+        self._compiled: tuple[frozenset[str] | None, Sequence[Secret]] = (None, ())
         self._lock = threading.Lock()
 
     def watch(self, secrets: Iterable[str], env: Iterable[str]) -> None:
@@ -74,7 +75,7 @@ class Masker:
         The model must read and send these names, so such a value is known to it anyway.
         """
         self._names = [*self._names, *(set(names) - set(self._names))]
-        self._compiled = (None, None)
+        self._compiled = (None, self._compiled[1])
 
     def learn(self, settings: Any, secret: bool = False, depth: int = 6) -> None:
         """Mask each `SecretStr` in some settings, and each string under a secret-like key."""
@@ -95,11 +96,13 @@ class Masker:
 
     def for_observers(self, arguments: Mapping[str, Any]) -> Masker:
         """A masker that also knows what one call has under secret-like keys: it may be echoed."""
-        wider = Masker(self._environ)
+        if all(type(v) in _SCALARS and not looks_secret(k) for k, v in arguments.items()):
+            return self
+        wider: Masker = Masker(self._environ)
         wider.learn(self.arguments(arguments))
         if not wider.active:
             return self
-        self.refresh()
+        wider._compiled = (None, self._secrets())
         wider._values |= self._values
         wider._names = self._names
         return wider
@@ -112,12 +115,15 @@ class Masker:
 
     def text(self, text: str) -> str:
         """The text with known values masked."""
-        pattern = self._pattern()
-        return pattern.sub(MASK, text) if pattern else text
+        return _without(text, self._secrets()) if self.active else text
 
     def data(self, data: Any, by_key: bool = False) -> Any:
         """A copy of JSON data with known values masked, and with `by_key` secret-like keys."""
-        return _mask(data, self._pattern(), by_key)
+        if not self.active:
+            return _mask(data, (), by_key)
+        # One search of the whole is far quicker than one of each string.
+        secrets = self._secrets() if isinstance(data, str) else self.suspects(repr(data))
+        return _mask(data, secrets, by_key)
 
     def definitions(self, data: Any, are_names: bool = False) -> Any:
         """Exported definitions with their prose and values masked, and their structure whole."""
@@ -137,74 +143,60 @@ class Masker:
         data = {}
         for name, value in arguments.items():
             try:
-                data[name] = json_data(value)
+                data[name] = value if type(value) is int else json_data(value)
             except ValueError:  # A default that is not data, such as a sentinel.
                 data[name] = f"<{type(value).__name__}>"
         masked: dict[str, Any] = self.data(data, by_key)
         return masked
 
-    def _pattern(self) -> re.Pattern[str] | None:
-        if not self.active:
-            return None
-        self.refresh()
-        values, pattern = self._compiled
+    def suspects(self, text: str) -> list[Secret]:
+        """The secrets that may be in the text. This is quick, and most often there are none."""
+        return [secret for secret in self._secrets() if secret.anchor in text]
+
+    def _secrets(self) -> Sequence[Secret]:
+        if self._variables:
+            self.refresh()
+        values, secrets = self._compiled
         if values is not self._values:
-            values = self._values
-            names = "\0".join(self._names)
-            longest_first = sorted((v for v in values if v not in names), key=len, reverse=True)
-            pattern = re.compile("|".join(map(_any_spelling, longest_first)) or "(?!)")
-            self._compiled = (values, pattern)
-        return pattern
+            values, names = self._values, "\0".join(self._names)
+            known = {secret.value: secret for secret in secrets}
+            secrets = [known.get(value) or Secret(value) for value in values if value not in names]
+            self._compiled = (values, secrets)
+        return secrets
 
 
-def _mask(data: Any, pattern: re.Pattern[str] | None, by_key: bool) -> Any:
+def _without(text: str, secrets: Sequence[Secret]) -> str:
+    """The text with each secret replaced by the mask. Secrets that overlap share one."""
+    spans = [span for secret in secrets if secret.anchor in text for span in secret.spans(text)]
+    if not spans:
+        return text
+    kept, done = [], 0
+    for start, end in sorted(spans):
+        if start >= done:
+            kept.append(text[done:start])
+        done = max(done, end)
+    return MASK.join([*kept, text[done:]])
+
+
+def _mask(data: Any, secrets: Sequence[Secret], by_key: bool) -> Any:
     if isinstance(data, str):
         if by_key and data.startswith(("{", "[")):
             with suppress(ValueError, RecursionError):
                 inner = json.loads(data)
-                if (hidden := _mask(inner, None, by_key)) != inner:
+                if (hidden := _mask(inner, (), by_key)) != inner:
                     data = json.dumps(hidden, ensure_ascii=False)
-        return pattern.sub(MASK, data) if pattern else data
+        return _without(data, secrets) if secrets else data
     if isinstance(data, list):
-        return [_mask(item, pattern, by_key) for item in data]
+        return [_mask(item, secrets, by_key) for item in data]
     if isinstance(data, dict):
         masked: dict[str, Any] = {}
         for key, item in data.items():
-            name = _mask(key, pattern, False)
+            name = _mask(key, secrets, False) if secrets else key
             while name in masked:  # Two secret keys must not merge their entries.
                 name += "*"
             is_secret = by_key and len(key) < 200 and looks_secret(key)
-            masked[name] = MASK if is_secret else _mask(item, pattern, by_key)
+            masked[name] = MASK if is_secret else _mask(item, secrets, by_key)
         return masked
-    if pattern and type(data) in (int, float) and pattern.search(repr(data)):
+    if secrets and type(data) in (int, float) and MASK in _without(repr(data), secrets):
         return MASK
     return data
-
-
-def _any_spelling(secret: str) -> str:
-    """A pattern for the value as it is, JSON-escaped, in a repr, or URL-encoded, in any mix."""
-    parts = []
-    for character, run in groupby(secret):
-        count = len(list(run))
-        if character.isascii() and character.isalnum():
-            parts.append(character * count)
-        elif character == "\\":
-            parts.append(rf"(?:\\|%5[cC]){{{count},{4 * count}}}")
-        else:
-            parts.append(f"(?:{'|'.join(_spellings(character))}){{{count}}}")
-    return "".join(parts)
-
-
-def _spellings(character: str) -> list[str]:
-    utf8 = character.encode(errors="surrogatepass")
-    escapes = {
-        json.dumps(character)[1:-1],
-        ascii(character)[1:-1],
-        f"\\u{ord(character):04x}",
-        "".join(f"\\x{byte:02x}" for byte in utf8),
-    }
-    escaped = [e.replace("\\", r"\\{1,4}") for e in sorted(escapes) if e[1:2].isalpha()]
-    escaped.append("".join(f"%(?:25)?{byte:02x}" for byte in utf8))
-    # Longer spellings come first, so that a "%" at the end takes its whole "%25".
-    spellings = [f"(?i:{'|'.join(escaped)})", r"\\{0,3}" + re.escape(character)]
-    return [*spellings, r"\+"] if character == " " else spellings

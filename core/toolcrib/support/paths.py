@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from toolcrib.contracts.errors import ToolError
+from toolcrib.errors import ToolError
 
 
 def confine(

@@ -13,7 +13,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from toolcrib.contracts.errors import ToolError
+from toolcrib.errors import ToolError
 
 # How long to keep reading after the exit, when a background child still holds the pipes.
 _DRAIN_SECONDS = 0.1

@@ -14,7 +14,7 @@ from unittest.mock import patch
 
 from toolcrib.discovery.adapting import definitions
 from toolcrib.discovery.catalogue import HOOKS, STATEFUL, STATELESS, catalogue, only, source_name
-from toolcrib.discovery.registry import tool_registry
+from toolcrib.discovery.registry import process_tools
 from toolcrib.toolbox import Toolbox
 
 if TYPE_CHECKING:
@@ -45,7 +45,7 @@ class Crib:
             self._exit.callback(_set_variable, name, os.environ.get(name))
             _set_variable(name, value or None)
         self._exit.enter_context(only(self._sources))
-        self._exit.enter_context(patch.object(tool_registry, "_registered", {}))
+        self._exit.enter_context(patch.object(process_tools, "registered", {}))
         sys.path.insert(0, str(self.site))
         self._exit.callback(self._uninstall)
         return self

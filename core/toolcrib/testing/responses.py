@@ -7,7 +7,7 @@ import json
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from toolcrib.formats import format_named
+from toolcrib.errors import did_you_mean
 from toolcrib.formats.common import Json, ModelCall
 
 _MODEL = "scripted"
@@ -20,13 +20,15 @@ def scripted_response(
     """A whole response as JSON data, which `Toolbox.respond` and the provider's SDK both accept.
 
     Args:
-        format: As for `Toolbox.schemas`. For `mcp`, the answer is a list of `tools/call` requests.
+        format: A built-in format. For `mcp`, the answer is a list of `tools/call` requests.
         *calls: Each a tool's name and its arguments. Every call gets an id of its own. OpenAI's
             two formats also take the arguments as text, which is sent as it is, however broken.
         text: What the model says, ahead of its calls.
         cut_off: Whether the response stopped at its token limit.
     """
-    format_named(format)
+    if format not in _WRITERS:
+        hint = did_you_mean(str(format), _WRITERS)
+        raise ValueError(f"{format!r} is not a format.{hint} Use one of: {', '.join(_WRITERS)}.")
     made = [_model_call(format, call) for call in calls]
     return _WRITERS[format](made, text, cut_off)
 

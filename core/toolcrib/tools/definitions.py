@@ -11,9 +11,10 @@ from typing import Any
 from toolcrib.tools.classes import BaseTool, StatefulTool
 from toolcrib.tools.names import name_from_class
 from toolcrib.tools.state import state_names
-from toolcrib.tools.tool import FunctionTool, Tool
+from toolcrib.tools.tool import FunctionTool, Tool, spec_of
 from toolcrib.validation.signatures import remembered
 
+# The attribute in which `@function_tool` leaves its keywords on a function.
 OPTIONS = "_toolcrib_options"
 
 _OF_THE_CALL = (
@@ -81,25 +82,26 @@ def method_tool(owner: Any, method: str, function: Callable[..., Any] | None = N
                 declared[field] = value
     stateful = issubclass(cls, StatefulTool)
     tool = Tool(function=function, owner=owner, stateful=stateful, **{**declared, **decorated})
-    vars(tool)["_open"] = _SET_IN_INIT.intersection(fields).difference(decorated)
+    spec_of(tool).set_in_init = _SET_IN_INIT.intersection(fields).difference(decorated)
     return tool
 
 
 def refine(tool: Tool, instance: Any) -> Tool:
     """The definition with what the instance's `__init__` set."""
-    if not tool._open:
+    spec = spec_of(tool)
+    if not spec.set_in_init:
         return tool
     state = state_names(instance) if isinstance(instance, StatefulTool) else ()
     changes = {
         field: value
-        for field in tool._open.difference(state)
+        for field in spec.set_in_init.difference(state)
         if (value := getattr(instance, field, None)) is not None
-        and value is not tool._given[field]
+        and value is not spec.given[field]
         and not inspect.ismethod(value)
         and (field != "name" or value is not getattr(type(instance), "name", None))
     }
     if not changes:
         return tool
     refined = tool.replace(**changes)
-    vars(refined)["_open"] = tool._open
+    spec_of(refined).set_in_init = spec.set_in_init
     return refined

@@ -7,11 +7,11 @@ from collections.abc import AsyncIterator, Callable, Mapping
 from types import MethodType
 from typing import Any
 
-from toolcrib.contracts.errors import ToolError
+from toolcrib.errors import ToolError
 from toolcrib.support.context import ToolContext
 from toolcrib.tools.definitions import OPTIONS
 from toolcrib.tools.state import as_saved, dump_attributes, load_attributes, state_names
-from toolcrib.tools.tool import Tool
+from toolcrib.tools.tool import Tool, spec_of
 from toolcrib.validation.signatures import EMPTY
 
 
@@ -34,9 +34,10 @@ class ToolInstance:
         share: ToolInstance | None = None,
     ) -> None:
         self.tool = tool
+        self._spec = spec_of(tool)
         self._object: Any = tool.owner
         if share is not None:
-            self._object = share._object
+            self._object = vars(share)["_object"]
         elif isinstance(tool.owner, type):
             self._object = _construct(tool.owner, settings or {})
         if share is None and tool.stateful and hasattr(self._object, "reset"):
@@ -45,12 +46,12 @@ class ToolInstance:
     def invoke(self, arguments: Mapping[str, Any], context: ToolContext | None = None) -> Any:
         """Call the function. If the tool is async, await what this returns."""
         function = self._function()
-        signature = self.tool._signature
+        signature = self._spec.signature
         assert signature is not None
         keywords = {
             **self._unset(),
             **self._spread(arguments),
-            **(self.tool._given["default_params"] or {}),
+            **(self._spec.given["default_params"] or {}),
         }
         if not signature.hidden.isdisjoint(arguments):
             taken = ", ".join(sorted(signature.hidden.intersection(arguments)))
@@ -114,9 +115,46 @@ class ToolInstance:
             raise ToolError(f"{self.tool.name} has no function to run.", "not_configured")
         return MethodType(function, self._object) if isinstance(self.tool.owner, type) else function
 
-    def _direct(self) -> Callable[..., Any] | None:
+    def _unset(self) -> dict[str, None]:
+        """None, for each optional `Arg` whose parameter has no default of its own."""
+        declared, signature = self._spec.given["args"], self._spec.signature
+        if not declared or signature is None:
+            return {}
+        optional = {arg.name for arg in declared if not arg.required}
+        return {
+            p.name: None for p in signature.parameters if p.default is EMPTY and p.name in optional
+        }
+
+    def _spread(self, arguments: Mapping[str, Any]) -> Mapping[str, Any]:
+        model, signature = self.tool.function_input, self._spec.signature
+        if model is None or signature is None or len(signature.parameters) != 1:
+            return arguments
+        name, annotation, _ = signature.parameters[0]
+        takes_model = annotation is model or name not in model.model_fields
+        return {name: model.model_construct(**arguments)} if takes_model else arguments
+
+
+class InlineInstance(ToolInstance):
+    """An instance in the toolbox's own process, whose object the core may look at."""
+
+    @property
+    def target(self) -> Any:
+        """The object that the tool's function is a method of, or None."""
+        return self._object
+
+    @property
+    def durable(self) -> bool:
+        """Whether it has state that a session can save."""
+        return self._durable
+
+    def closers(self, tools: list[Tool]) -> tuple[Callable[[], Any], Callable[[], Any]] | None:
+        """How sync and async code should close the object, which these tools share."""
+        close = self._closer(("close", "aclose"), tools)
+        return (close, self._closer(("aclose", "close"), tools) or close) if close else None
+
+    def direct_function(self) -> Callable[..., Any] | None:
         """The function, if passing it the arguments as keywords is all that `invoke` would do."""
-        signature = self.tool._signature
+        signature = self._spec.signature
         if signature is None or signature.is_generator or self.tool.function_input:
             return None
         if (
@@ -127,24 +165,6 @@ class ToolInstance:
         ):
             return None
         return self._function()
-
-    def _unset(self) -> dict[str, None]:
-        """None, for each optional `Arg` whose parameter has no default of its own."""
-        declared, signature = self.tool._given["args"], self.tool._signature
-        if not declared or signature is None:
-            return {}
-        optional = {arg.name for arg in declared if not arg.required}
-        return {
-            p.name: None for p in signature.parameters if p.default is EMPTY and p.name in optional
-        }
-
-    def _spread(self, arguments: Mapping[str, Any]) -> Mapping[str, Any]:
-        model, signature = self.tool.function_input, self.tool._signature
-        if model is None or signature is None or len(signature.parameters) != 1:
-            return arguments
-        name, annotation, _ = signature.parameters[0]
-        takes_model = annotation is model or name not in model.model_fields
-        return {name: model.model_construct(**arguments)} if takes_model else arguments
 
 
 def _construct(cls: Any, settings: Mapping[str, Any]) -> Any:

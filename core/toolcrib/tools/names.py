@@ -1,11 +1,32 @@
-"""Names that every provider accepts."""
+"""Tools' names: how selectors match them, and the forms that every provider accepts."""
 
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable
+from fnmatch import fnmatchcase
 from zlib import crc32
 
+# The source of a tool that this process defined, and no entry point names.
+DEFAULT_SOURCE = "default"
+
 _is_portable = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}").fullmatch
+
+
+def matches(selector: str, source: str, name: str) -> bool:
+    """Whether a selector covers a tool."""
+    if selector == name or fnmatchcase(name, selector):
+        return True
+    sources, colon, names = selector.partition(":")
+    return (
+        bool(colon)
+        and fnmatchcase(source.replace("_", "-"), sources.replace("_", "-"))
+        and (names == name or fnmatchcase(name, names))
+    )
+
+
+def bare_name(source: str, name: str) -> str:
+    """A name without its source. Where two plugins' tools clash, each is called `source:name`."""
+    return name.removeprefix(f"{source}:")
 
 
 def wire_names(names: Iterable[str], taken: Collection[str] = ()) -> dict[str, str]:

@@ -7,7 +7,7 @@ from collections import deque
 from functools import lru_cache
 from typing import Any
 
-from toolcrib.contracts.errors import ToolError
+from toolcrib.errors import ToolError
 
 _NAMES = "_toolcrib_state_names"
 

@@ -2,48 +2,24 @@
 
 from __future__ import annotations
 
-import inspect
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from toolcrib.contracts import DEFAULT_SOURCE
-from toolcrib.contracts.errors import ArgumentsError, DefinitionError
+from toolcrib.errors import ArgumentsError
 from toolcrib.support.masking import Masker
-from toolcrib.tools.declarations import (
-    Arg,
-    FileSpec,
-    Source,
-    Volume,
-    args_from_schema,
-    schema_from_args,
-)
-from toolcrib.tools.names import name_from_class, wire_names
+from toolcrib.tools.declarations import Arg, FileSpec, Source, Volume, args_from_schema
+from toolcrib.tools.names import DEFAULT_SOURCE, bare_name, matches, name_from_class, wire_names
+from toolcrib.tools.spec import DEFINE_ARGUMENTS, DEFINE_OUTPUT, ToolSpec
 from toolcrib.validation.docstrings import read_docstring
 from toolcrib.validation.schemas import Schema, copy_data
-from toolcrib.validation.signatures import (
-    Signature,
-    Unresolved,
-    named_layer,
-    remembered,
-    underlying,
-)
+from toolcrib.validation.signatures import named_layer
 
 if TYPE_CHECKING:
     import builtins
 
     from pydantic import BaseModel
-
-    from toolcrib.validation.arguments import Arguments
-    from toolcrib.validation.outputs import Output
-
-_DEFINE_ARGUMENTS = ("args", "parameters", "function_input")
-_DEFINE_OUTPUT = ("output_schema", "function_output")
-_BUILT = ("_signature", "_arguments", "_output")
-# Base classes from these packages do not describe the tools that are built on them.
-_NO_DOCS = ("builtins", "abc", "typing", "toolcrib", "pydantic")
-_SHAPE = frozenset({"function", "default_params", "owner", *_DEFINE_ARGUMENTS, *_DEFINE_OUTPUT})
 
 
 class Tool:
@@ -107,11 +83,7 @@ class Tool:
     origin: Source | None
     owner: Any
     stateful: bool
-    _given: dict[str, Any]
-    # What a class's instance may still set in `__init__`.
-    _open: frozenset[str] = frozenset()
-    # The name of the tool that a `use` setting made this one from.
-    _copy_of: str | None = None
+    _spec: ToolSpec
 
     def __init__(
         self,
@@ -154,7 +126,7 @@ class Tool:
             given[field] = tuple(given[field])
         if args is not None:
             given["args"] = tuple(args)
-        fields = {**given, "_given": given}
+        fields = {**given, "_spec": ToolSpec(given)}
         for computed in ("description", "args", "parameters", "output_schema", "default_params"):
             del fields[computed]
         if risk is None:
@@ -164,50 +136,54 @@ class Tool:
             fields["runner"] = "container" if image or type == "docker" else isolated
         fields["origin"] = source if isinstance(source, Source) else None
         fields["source"] = source if isinstance(source, str) else DEFAULT_SOURCE
-        if args is not None:
-            fields["_declared_schema"] = schema_from_args(given["args"])
-        else:
-            fields["_declared_schema"] = copy_data(None if parameters is None else dict(parameters))
         self.__dict__.update(fields)
 
     def replace(self, **changes: Any) -> Tool:
         """A copy with some of the constructor's arguments changed."""
-        given = dict(self._given)
-        for alternatives in (_DEFINE_ARGUMENTS, _DEFINE_OUTPUT):
+        given = dict(self._spec.given)
+        for alternatives in (DEFINE_ARGUMENTS, DEFINE_OUTPUT):
             if not changes.keys().isdisjoint(alternatives):
                 given.update(dict.fromkeys(alternatives))
         copy = object.__new__(type(self))
         Tool.__init__(copy, **{**given, **changes})
-        copy.__dict__.update(origin=copy.origin or self.origin, _open=self._open - changes.keys())
-        copy.__dict__["_copy_of"] = self._copy_of
-        if _SHAPE.isdisjoint(changes):
-            copy.__dict__.update({k: self.__dict__[k] for k in _BUILT if k in self.__dict__})
+        vars(copy)["origin"] = copy.origin or self.origin
+        spec_of(copy).inherit(self._spec, changed=changes.keys())
         return copy
+
+    def matches(self, selector: str) -> bool:
+        """Whether a selector, such as `files:*`, covers this tool as a `deny` rule would.
+
+        A copy that a `use` setting made is also covered by the name of its original.
+        """
+        original = self._spec.copy_of
+        return matches(selector, self.source, bare_name(self.source, self.name)) or (
+            original is not None and matches(selector, self.source, original)
+        )
 
     @cached_property
     def description(self) -> str:
         """What the model reads about the tool."""
-        if self._given["description"] is not None:
-            return str(self._given["description"])
-        return read_docstring(next(iter(self._docstrings()), None)).description
+        if self._spec.given["description"] is not None:
+            return str(self._spec.given["description"])
+        return read_docstring(next(iter(self._spec.docstrings()), None)).description
 
     @property
     def parameters(self) -> Schema:
         """A copy of the arguments' JSON Schema."""
-        schema: Schema = copy_data(self._schema)
+        schema: Schema = copy_data(self._spec.schema)
         return schema
 
     @property
     def output_schema(self) -> Schema | None:
         """A copy of the result's JSON Schema, if it declares one."""
-        schema: Schema | None = copy_data(self._output and self._output.schema)
+        schema: Schema | None = copy_data(self._spec.output and self._spec.output.schema)
         return schema
 
     @cached_property
     def args(self) -> tuple[Arg, ...]:
         """The arguments, as declared or as read from the schema."""
-        declared: tuple[Arg, ...] | None = self._given["args"]
-        return args_from_schema(self._schema) if declared is None else declared
+        declared: tuple[Arg, ...] | None = self._spec.given["args"]
+        return args_from_schema(self._spec.schema) if declared is None else declared
 
     def validate_inputs(self, inputs: Mapping[str, Any] | str) -> dict[str, Any]:
         """Check and mend arguments as a call would, and fill in the defaults.
@@ -215,7 +191,7 @@ class Tool:
         Raises:
             ValueError: Naming each argument that is wrong.
         """
-        arguments = self._arguments
+        arguments = self._spec.arguments
         try:
             return arguments.validate(inputs)
         except ArgumentsError as error:
@@ -228,7 +204,7 @@ class Tool:
         function = {
             "name": wire_names([self.name])[self.name],
             "description": masker.text(self.description),
-            "parameters": masker.definitions(self._schema),
+            "parameters": masker.definitions(self._spec.schema),
         }
         return {"type": "function", "function": function}
 
@@ -238,112 +214,11 @@ class Tool:
     def __setattr__(self, name: str, value: object) -> NoReturn:
         raise AttributeError(f"A Tool is immutable. Use tool.replace({name}=...).")
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {key: value for key, value in self.__dict__.items() if key not in _BUILT}
 
-    def _docstrings(self) -> list[str]:
-        """Where to look for descriptions, the best place for the tool's own first."""
-        if self.function is None:
-            return []
-        named = named_layer(self.function)
-        holders = [named, underlying(self.function)]
-        if getattr(named, "__name__", "") == "__call__" and self.owner is not None:
-            cls = self.owner if isinstance(self.owner, type) else self.owner.__class__
-            holders[:0] = [c for c in cls.__mro__ if c.__module__.split(".")[0] not in _NO_DOCS]
-        return [holder.__doc__ for holder in holders if isinstance(holder.__doc__, str)]
-
-    @property
-    def _schema(self) -> Schema:
-        declared: Schema | None = self.__dict__["_declared_schema"]
-        if declared is not None:
-            return declared
-        arguments = self._arguments
-        try:
-            return arguments.schema
-        except DefinitionError as error:
-            raise self._faulty(error) from None
-
-    @property
-    def _cache_key(self) -> tuple[object, ...]:
-        hidden = frozenset(self._given["default_params"] or ())
-        return (inspect.ismethod(self.function), isinstance(self.owner, type), hidden)
-
-    @cached_property
-    def _signature(self) -> Signature | None:
-        if (function := self.function) is None:
-            return None
-        key = self._cache_key
-        hidden = frozenset(self._given["default_params"] or ())
-        owner_class = self.owner if isinstance(self.owner, type) else None
-
-        def read() -> Signature:
-            scope = dict(getattr(function, "_toolcrib_scope", ()))
-            if self.owner is not None:
-                members = vars(owner_class or self.owner.__class__)
-                scope.update({k: v for k, v in members.items() if isinstance(v, type)})
-            return Signature(function, owner_class is not None, hidden, scope)
-
-        signature: Signature = remembered(function, key, read)
-        return signature
-
-    @cached_property
-    def _arguments(self) -> Arguments:
-        try:
-            return self._build_arguments()
-        except DefinitionError as error:
-            raise self._faulty(error) from None
-
-    def _build_arguments(self) -> Arguments:
-        declared = self.__dict__["_declared_schema"]
-        named = getattr(self.function_input, "model_fields", None) or (declared or {}).get(
-            "properties"
-        )
-        for name in self._given["default_params"] or ():
-            if name in (named or ()):
-                raise DefinitionError(
-                    f"{name!r} is both an argument and in default_params, which the model never "
-                    "sets. Drop one, or give the argument a default."
-                )
-        if self.function_input is not None:
-            from toolcrib.validation.typed import ModelArguments
-
-            return ModelArguments(self.function_input)
-        if declared is not None or (signature := self._signature) is None:
-            from toolcrib.validation.raw import SchemaArguments
-
-            return SchemaArguments(schema_from_args(()) if declared is None else declared)
-        from toolcrib.validation.typed import SignatureArguments
-
-        docstrings = tuple(self._docstrings())
-        key = (self._cache_key, docstrings)
-        arguments: Arguments = remembered(
-            self.function, key, lambda: SignatureArguments(signature, docstrings)
-        )
-        return arguments
-
-    @cached_property
-    def _output(self) -> Output | None:
-        from toolcrib.validation import outputs
-
-        try:
-            if self.function_output is not None:
-                return outputs.ModelOutput(self.function_output)
-            if self._given["output_schema"] is not None:
-                return outputs.SchemaOutput(copy_data(dict(self._given["output_schema"])))
-        except DefinitionError as error:
-            raise self._faulty(error) from None
-        signature = self._signature
-        if signature is None or signature.is_generator:
-            return None
-        if signature.returns is Any or isinstance(signature.returns, Unresolved):
-            return None
-        output: Output | None = remembered(
-            self.function, "output", lambda: outputs.annotated_output(signature.returns)
-        )
-        return output
-
-    def _faulty(self, error: DefinitionError) -> DefinitionError:
-        return DefinitionError(f"Tool {self.name!r} is defined wrongly: {error}")
+def spec_of(tool: Tool) -> ToolSpec:
+    """What the core knows about a tool, beyond its public attributes."""
+    spec: ToolSpec = vars(tool)["_spec"]
+    return spec
 
 
 class FunctionTool(Tool):
@@ -366,7 +241,7 @@ def _check(given: dict[str, Any]) -> None:
         fault = "function must be callable"
     elif function is not None and given["content"] is not None:
         fault = "give a function or content, not both"
-    elif sum(given[field] is not None for field in _DEFINE_ARGUMENTS) > 1:
+    elif sum(given[field] is not None for field in DEFINE_ARGUMENTS) > 1:
         fault = "give only one of args, parameters and function_input"
     elif not isinstance(given["parameters"], Mapping | None):
         fault = "parameters must be a JSON Schema, as a dict"

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from typing import Any
 
-from toolcrib.contracts.errors import ArgumentsError, did_you_mean
+from toolcrib.errors import ArgumentsError, did_you_mean
 from toolcrib.validation.parsing import as_text, check_depth, parse
 from toolcrib.validation.schemas import Schema, all_properties, type_label
 

@@ -36,7 +36,7 @@ class _Place:
 
     def __init__(self, schemas: list[Any], root: Schema) -> None:
         self._root = root
-        self._types = {name for schema in schemas for name in allowed_types(schema, root)}
+        self.types = {name for schema in schemas for name in allowed_types(schema, root)}
         self._facets = [facet for schema in schemas for facet in facets(schema, root)]
         self._required = {name for facet in self._facets for name in self._requires(facet)}
         self._named = {name for facet in self._facets for name in facet.get("properties", ())}
@@ -49,12 +49,12 @@ class _Place:
         return list(facet.get("required", ())) if "properties" in facet else []
 
     def mend(self, value: Any, depth: int) -> Any:
-        if not self._types or depth > MAX_DEPTH:
+        if not self.types or depth > MAX_DEPTH:
             return value
-        if isinstance(value, str) and "string" not in self._types:
+        if isinstance(value, str) and "string" not in self.types:
             value = self._decode(value)
-        if isinstance(value, float) and "number" not in self._types and value.is_integer():
-            return int(value) if "integer" in self._types else value
+        if isinstance(value, float) and "number" not in self.types and value.is_integer():
+            return int(value) if "integer" in self.types else value
         if isinstance(value, dict):
             return self.mend_object(value, depth)
         if isinstance(value, list):
@@ -66,7 +66,7 @@ class _Place:
         for name, item in value.items():
             place = self._property(name)
             optional = name in self._named and name not in self._required
-            if not (item is None and optional and "null" not in place._types):
+            if not (item is None and optional and "null" not in place.types):
                 mended[name] = place.mend(item, depth + 1)
         return mended
 
@@ -79,7 +79,7 @@ class _Place:
             return text
         whole = isinstance(decoded, float) and decoded.is_integer()
         kind = "integer" if whole else json_type(decoded)
-        return decoded if kind in self._types and kind != "null" else text
+        return decoded if kind in self.types and kind != "null" else text
 
     def _property(self, name: str) -> _Place:
         key = name if name in self._named else None

@@ -10,7 +10,7 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, PydanticUserError, TypeAdapter, ValidationError
 
-from toolcrib.contracts.errors import DefinitionError
+from toolcrib.errors import DefinitionError
 from toolcrib.support.jsondata import json_data
 from toolcrib.validation.arguments import Invalid
 from toolcrib.validation.schemas import Schema, subschemas

@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic_core import from_json, to_json
 
-from toolcrib.contracts.errors import ArgumentsError
+from toolcrib.errors import ArgumentsError
 from toolcrib.validation.schemas import json_type
 
 MAX_BYTES = 8 * 1024 * 1024

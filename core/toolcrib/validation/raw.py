@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 
 import jsonschema_rs
 
-from toolcrib.contracts.errors import DefinitionError
+from toolcrib.errors import DefinitionError
 from toolcrib.validation.arguments import Arguments, Invalid, located, unknown_argument
 from toolcrib.validation.schemas import Schema, all_properties, copy_data, facets
 

@@ -16,7 +16,7 @@ from pydantic.json_schema import GenerateJsonSchema, JsonSchemaMode
 from pydantic_core import to_json
 from typing_extensions import TypedDict
 
-from toolcrib.contracts.errors import DefinitionError, describe_exception
+from toolcrib.errors import DefinitionError, describe_exception
 from toolcrib.validation.arguments import Arguments, Invalid, located, unknown_argument
 from toolcrib.validation.docstrings import read_docstring
 from toolcrib.validation.parsing import SHORT_TEXT, as_text

@@ -116,7 +116,7 @@ class _Adapter:
 def _has_own_async_body(tool: BaseTool) -> bool:
     # LangChain has no public way to ask. A subclass shows it only by overriding `_arun`.
     classes = (type(tool), BaseTool, StructuredTool, SingleInputTool)
-    own, *inherited = (each._arun for each in classes)  # noqa: SLF001, RUF100
+    own, *inherited = (each._arun for each in classes)  # noqa: SLF001
     return own not in inherited
 
 

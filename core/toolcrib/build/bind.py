@@ -1,0 +1,259 @@
+"""Binding each selected tool to its settings, its object and its runner."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from toolcrib.build.bound import BoundTool, Selection, ToolOwner
+from toolcrib.build.cleanup import Cleanup
+from toolcrib.build.settings import EVERY_TOOL, Settings
+from toolcrib.contracts.extensions import Runner
+from toolcrib.discovery.catalogue import RUNNERS, Catalogue
+from toolcrib.discovery.hooks import Hooks
+from toolcrib.errors import (
+    DefinitionError,
+    ToolError,
+    describe_exception,
+    did_you_mean,
+    how_to_install,
+)
+from toolcrib.support.masking import Masker
+from toolcrib.tools.definitions import refine
+from toolcrib.tools.instances import InlineInstance
+from toolcrib.tools.tool import Tool, spec_of
+from toolcrib.validation.settings import constructor_of
+
+_RUNNER_PACKAGES = {
+    **dict.fromkeys(("process", "venv", "sandbox", "container"), "isolation"),
+    "ray": "ray",
+}
+
+
+class Binder:
+    """Gives each selected tool its settings, its object and its runner.
+
+    Args:
+        cleanup: Closes the objects and runners that this binder makes.
+    """
+
+    def __init__(
+        self, installed: Catalogue, settings: Settings, masker: Masker, cleanup: Cleanup
+    ) -> None:
+        self._installed = installed
+        self._settings = settings
+        self._masker = masker
+        self._cleanup = cleanup
+        self._owners: dict[int, ToolOwner] = {}
+        self._state_keys: set[str] = set()
+        self._runners: list[tuple[str, object, Runner]] = []
+
+    def for_view(self, cleanup: Cleanup) -> Binder:
+        """A binder that shares the objects and runners made so far, and owns any more."""
+        binder: Binder = Binder(self._installed, self._settings, self._masker, cleanup)
+        binder._owners = dict(self._owners)
+        binder._state_keys = set(self._state_keys)
+        binder._runners = list(self._runners)
+        return binder
+
+    def bind_all(self, selections: list[Selection], hooks: Hooks) -> list[BoundTool]:
+        owners = [self._owner_for(selection) for selection in selections]
+        members: dict[ToolOwner, list[Selection]] = {}
+        for selection, owner in zip(selections, owners, strict=True):
+            members.setdefault(owner, []).append(selection)
+        for owner, sharing in members.items():
+            if owner.instance is None and owner.problem is None:
+                self._construct(owner, sharing)
+        return [self.bind(s, owner, hooks) for s, owner in zip(selections, owners, strict=True)]
+
+    def bind(self, selection: Selection, owner: ToolOwner, hooks: Hooks) -> BoundTool:
+        """Finish a definition: what `__init__` set, then plugins' changes, then the user's."""
+        selected = selection.tool
+        tool = refine(selected, owner.instance.target) if owner.instance else selected
+        for modify in hooks.modify:
+            changed = modify(tool=tool)
+            if not isinstance(changed, Tool | None):
+                raise ValueError(f"Plugin {modify.plugin!r} must return a Tool from modify_tool.")
+            tool = changed or tool
+        given, own = self._settings_for(selection, tool)
+        if given:
+            self._settings.offer(_sections(selected, tool), ())
+            self._settings.offer(_own_sections(selected), ["use"] if selection.is_copy else ())
+            tool = _with_common_settings(tool, given, own)
+        self._masker.watch(tool.secrets, tool.env)
+        if hidden_arguments := spec_of(tool).given["default_params"]:
+            self._masker.learn(hidden_arguments)
+        runner, problem = None, owner.problem
+        try:
+            if tool.runner != "inline":
+                problem = owner.problem if owner.lacks_settings else None
+                runner = self._runner(tool, _sections(selected, tool), given)
+            _check_body(tool)
+        except DefinitionError as error:
+            problem = error
+        return BoundTool(tool, selection._replace(settings=given), owner, runner, problem)
+
+    def _settings_for(
+        self, selection: Selection, tool: Tool
+    ) -> tuple[dict[str, Any], dict[str, Any]]:
+        """All that applies to a tool, and the part that was set for it alone."""
+        if not self._settings.sections and not selection.settings:
+            return {}, {}
+        own = {**selection.settings, **self._settings.merged(*_own_sections(selection.tool, tool))}
+        return {**self._settings.merged("*", tool.source), **own}, own
+
+    def _owner_for(self, selection: Selection) -> ToolOwner:
+        tool = selection.tool
+        if tool.owner is None:
+            return ToolOwner(tool.name, tool)
+        owner = self._owners.get(id(tool.owner))
+        is_class = isinstance(tool.owner, type)
+        # A class's methods share one object, unless the same method is selected a second time.
+        needs_its_own = is_class and (
+            selection.is_copy or (owner and tool.function in owner.functions)
+        )
+        if owner is None or needs_its_own:
+            is_method = getattr(tool.function, "__name__", "") != "__call__" and not needs_its_own
+            cls = tool.owner if is_class else type(tool.owner)
+            key = cls.__name__ if is_method else tool.name
+            while key in self._state_keys:
+                key += "+"
+            self._state_keys.add(key)
+            owner = ToolOwner(key, tool)
+            if not needs_its_own:
+                self._owners[id(tool.owner)] = owner
+        owner.functions.append(tool.function)
+        return owner
+
+    def _construct(self, owner: ToolOwner, sharing: list[Selection]) -> None:
+        tool = sharing[0].tool
+        is_class = isinstance(tool.owner, type)
+        if is_class:
+            wide, own = {}, {}
+            for selection in sharing:
+                given, narrow = self._settings_for(selection, selection.tool)
+                wide.update(given)
+                own.update(narrow)
+            sections = _sections(*(selection.tool for selection in sharing))
+            try:
+                owner.settings = self._arguments(tool.owner, tool, sections, {**wide, **own}, own)
+            except DefinitionError as error:
+                owner.problem, owner.lacks_settings = error, True
+                return
+        try:
+            instance = owner.instance = InlineInstance(tool, owner.settings)
+        except Exception as error:
+            owner.problem = self._not_constructed(tool, error, bool(owner.settings))
+            return
+        if tool.owner is not None:
+            self._adopt(instance, [selection.tool for selection in sharing], borrowed=not is_class)
+
+    def _adopt(self, instance: InlineInstance, tools: list[Tool], borrowed: bool) -> None:
+        """Mask the secrets that an object holds, and see that it gets closed."""
+        attributes = getattr(instance.target, "__dict__", {}).values()
+        self._masker.learn([v for v in attributes if hasattr(type(v), "get_secret_value")])
+        if closers := instance.closers(tools):
+            self._cleanup.add(*closers, borrowed=borrowed)
+
+    def _arguments(
+        self,
+        cls: type,
+        tool: Tool,
+        sections: list[str],
+        given: Mapping[str, Any],
+        own: Iterable[str] = (),
+    ) -> dict[str, Any]:
+        """The validated arguments for a tool's or a runner's constructor."""
+        constructor = constructor_of(cls)
+        names = set(constructor.names)
+        if constructor.takes_any:
+            names.update(key for key in own if key not in (*EVERY_TOOL, "use"))
+        self._settings.offer(sections, names)
+        try:
+            chosen = {key: value for key, value in given.items() if key in names}
+            arguments = constructor.validate(chosen, self._settings.folder)
+        except ValueError as error:
+            raise ValueError(self._masker.text(f"For {tool.name}, {error}.")) from None
+        self._masker.learn(arguments)
+        if missing := [name for name in constructor.required if name not in arguments]:
+            raise DefinitionError(
+                f"{tool.name} lacks the setting {' and '.join(map(repr, missing))}. Give it as "
+                f"settings={{{tool.name!r}: {{{missing[0]!r}: ...}}}}, or --set {missing[0]}=..."
+            )
+        return arguments
+
+    def _not_constructed(self, tool: Tool, error: Exception, had_settings: bool) -> ToolError:
+        if had_settings and isinstance(error, ValueError) and not isinstance(error, ToolError):
+            message = f"The settings for {tool.name} are wrong: {error}"
+            raise ValueError(self._masker.text(message)) from None
+        cause = error.message if isinstance(error, ToolError) else describe_exception(error)
+        return DefinitionError(f"{tool.name} could not be set up: {cause}")
+
+    def _runner(self, tool: Tool, sections: list[str], given: Mapping[str, Any]) -> Runner:
+        try:
+            cls = self._runner_class(tool, given)
+        except DefinitionError:
+            self._settings.offer(sections, given)  # Any of them might be the absent runner's.
+            raise
+        arguments = self._arguments(cls, tool, sections, given)
+        for name, settings, existing in self._runners:
+            if (name, settings) == (tool.runner, arguments):
+                return existing
+        try:
+            runner: Runner = cls(**arguments)
+        except Exception as error:
+            raise self._not_constructed(tool, error, bool(arguments)) from None
+        self._runners.append((tool.runner, arguments, runner))
+        self._cleanup.add(runner.close)
+        return runner
+
+    def _runner_class(self, tool: Tool, given: Mapping[str, Any]) -> Any:
+        if (cls := self._installed.extension(RUNNERS, tool.runner)) is not None:
+            return cls
+        known = {"inline", *_RUNNER_PACKAGES, *(e.name for e in self._installed.entries(RUNNERS))}
+        plugin = _RUNNER_PACKAGES.get(tool.runner)
+        fix = how_to_install(plugin) if plugin else "Install the plugin that provides it"
+        message = f"{tool.name} needs the {tool.runner!r} runner. {fix}."
+        if tool.runner not in known and "runner" in given:
+            raise ValueError(message + did_you_mean(tool.runner, known))
+        raise DefinitionError(message)
+
+
+def _own_sections(*tools: Tool) -> list[str]:
+    names = [(tool.source, tool.name.removeprefix(f"{tool.source}:")) for tool in tools]
+    return [section for source, name in names for section in (name, f"{source}:{name}")]
+
+
+def _sections(*tools: Tool) -> list[str]:
+    return ["*", *(tool.source for tool in tools), *_own_sections(*tools)]
+
+
+def _with_common_settings(tool: Tool, given: Mapping[str, Any], own: Mapping[str, Any]) -> Tool:
+    changes = {key: given[key] for key in EVERY_TOOL if key in given}
+    # Only a setting that names the tool can move one that must run where it is.
+    tied = tool.image or tool.delegates or spec_of(tool).given["runner"] == "inline"
+    if tied and "runner" not in own:
+        changes.pop("runner", None)
+    for key, number in (("timeout", float), ("risk", int)):
+        if isinstance(changes.get(key), str):
+            try:
+                changes[key] = number(changes[key])
+            except ValueError:
+                raise ValueError(f"For {tool.name}, the {key} must be a number.") from None
+    for key in ("runner", "description"):
+        if not isinstance(changes.get(key, ""), str):
+            raise ValueError(f"For {tool.name}, the {key} must be a string.")
+    # A setting can raise a tool's risk, and never lower it.
+    if changes.get("risk") in (None, *range(tool.risk)):
+        changes.pop("risk", None)
+    return tool.replace(**changes) if changes else tool
+
+
+def _check_body(tool: Tool) -> None:
+    if tool.function is None and tool.content is None:
+        raise DefinitionError(f"{tool.name} has no function and no content, so it cannot run.")
+    if tool.function is None and tool.runner == "inline":
+        raise DefinitionError(
+            f"{tool.name} is a script. Give it an image, or set its runner to 'process', "
+            "'sandbox' or 'container' (from toolcrib-isolation)."
+        )

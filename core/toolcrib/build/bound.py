@@ -1,0 +1,130 @@
+"""A tool as one toolbox has it: the final definition, with the object and runner behind it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from toolcrib.contracts.extensions import Runner
+from toolcrib.errors import ToolError
+from toolcrib.tools.instances import InlineInstance
+from toolcrib.tools.tool import Tool
+from toolcrib.validation.schemas import copy_data
+
+if TYPE_CHECKING:
+    from concurrent.futures import Future
+
+_UNSET: Any = object()
+
+
+class Selection(NamedTuple):
+    """A tool that was asked for.
+
+    Attributes:
+        settings: Those that it brings along, when it is taken from another toolbox.
+        by_selector: Whether it was named, as opposed to handed over as an object.
+        is_copy: Whether a `use` setting made it. A copy shares its object with no other tool.
+    """
+
+    tool: Tool
+    settings: Mapping[str, Any] = {}
+    by_selector: bool = False
+    is_copy: bool = False
+
+
+class Abandoned(NamedTuple):
+    """A sync tool's thread that no one waits for any longer, since threads cannot be killed.
+
+    Attributes:
+        deadline: When the tool's timeout is up, by `time.monotonic`; None if it has none.
+    """
+
+    future: Future[Any]
+    deadline: float | None
+
+
+class ToolOwner:
+    """The object whose methods are one or more tools, and its state.
+
+    A plain function has an owner too, with no object.
+
+    Attributes:
+        key: The name that its state is saved under.
+        instance: None if the class could not be constructed here. A runner may still manage it.
+        problem: Why it could not.
+        settings: The constructor's validated arguments.
+        functions: The methods that are tools.
+        abandoned: The last call of a stateful object, if its caller stopped waiting for it.
+    """
+
+    def __init__(self, key: str, tool: Tool) -> None:
+        self.key = key
+        self.instance: InlineInstance | None = None
+        self.problem: ToolError | None = None
+        self.lacks_settings = False
+        self.settings: Mapping[str, Any] = {}
+        self.functions: list[Any] = []
+        self.abandoned: Abandoned | None = None
+        self._tool = tool
+        self._state: Any = None
+        self._initial: Any = _UNSET
+
+    @property
+    def durable(self) -> bool:
+        """Whether it has state that a session can save."""
+        if self.instance is not None:
+            return self.instance.durable
+        return self._tool.stateful and getattr(self._tool.owner, "durable", True)
+
+    def dump(self) -> Any:
+        return self._state if self.instance is None else self.instance.dump_state()
+
+    def load(self, state: Any) -> None:
+        if self.instance is None:
+            self._state = state
+        else:
+            self.instance.load_state(state)
+
+    def restore(self, saved: dict[str, Any] | None) -> None:
+        """Take the saved state, or else the initial one, whatever the last call left behind."""
+        if self._initial is _UNSET:
+            self._initial = self.dump()
+        self.load(copy_data(self._initial) if saved is None else saved["state"])
+
+    def reset(self) -> None:
+        self._state, self._initial = None, _UNSET
+        if self.instance is not None and hasattr(self.instance.target, "reset"):
+            self.instance.target.reset()
+
+
+class BoundTool:
+    """A final definition, and what it takes to run it.
+
+    Attributes:
+        selection: How it was asked for.
+        runner: None for a tool that runs inline.
+        problem: Why its calls are `not_configured`, if they are.
+    """
+
+    __slots__ = ("owner", "problem", "runner", "selection", "tool")
+
+    def __init__(
+        self,
+        tool: Tool,
+        selection: Selection,
+        owner: ToolOwner,
+        runner: Runner | None,
+        problem: ToolError | None,
+    ) -> None:
+        self.tool = tool
+        self.selection = selection
+        self.owner = owner
+        self.runner = runner
+        self.problem = problem
+
+    def instance(self) -> InlineInstance | None:
+        """The tool on its owner's object, if that could be constructed here."""
+        shared = self.owner.instance
+        if shared is None or shared.tool is self.tool:
+            return shared
+        return InlineInstance(self.tool, share=shared)

@@ -1,0 +1,85 @@
+"""A toolbox's arguments, from a TOML file."""
+
+from __future__ import annotations
+
+import os
+import re
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from toolcrib.build.settings import ConfigSettings, Settings
+from toolcrib.errors import did_you_mean
+from toolcrib.support.masking import looks_secret
+
+_KEYS = {"tools": list, "root": str, "mode": str, "store": str, "rules": dict, "settings": dict}
+_TYPE_NAMES = {list: "a list of selectors", str: "a string", dict: "a table"}
+
+
+def toolbox_arguments(path: str | os.PathLike[str], overrides: dict[str, Any]) -> dict[str, Any]:
+    """The file's values with the overrides on top. Settings are merged key by key."""
+    file = Path(path).expanduser().absolute()
+    environ = os.environ if overrides.get("environ") is None else overrides["environ"]
+    settings = ConfigSettings()
+    settings.path, settings.secrets = file, []
+    config = _expand(_read(file), environ, settings)
+    if "root" in config:
+        config["root"] = file.parent / os.path.expanduser(config["root"])
+    if "store" in config:
+        config["store"] = _located(config["store"], file)
+    for layer in (config.get("settings"), overrides.get("settings")):
+        for name, section in Settings(layer).sections.items():
+            settings[name] = {**settings.get(name, {}), **section}
+    return {"tools": [], **config, **overrides, "settings": settings}
+
+
+def store_of(path: str) -> str | Path | None:
+    """The file's store. The variables that its other values name need not be set."""
+    settings = ConfigSettings()
+    settings.path, settings.secrets = Path(path).expanduser().absolute(), []
+    store = _read(settings.path).get("store")
+    return None if store is None else _located(_expand(store, os.environ, settings), settings.path)
+
+
+def _located(store: str, file: Path) -> str | Path:
+    location = store.removeprefix("sqlite:///")
+    return store if "://" in location else file.parent / os.path.expanduser(location)
+
+
+def _read(file: Path) -> dict[str, Any]:
+    try:
+        config = tomllib.loads(file.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise ValueError(f"Cannot read the config {file}: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise ValueError(f"The config {file} is not UTF-8. Save it as UTF-8.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise ValueError(f"The config {file} is not valid TOML: {error}.") from None
+    for key, value in config.items():
+        if key not in _KEYS:
+            hint = did_you_mean(key, _KEYS)
+            raise ValueError(f"{file} has the unknown key {key!r}.{hint} Keys: {', '.join(_KEYS)}.")
+        if not isinstance(value, _KEYS[key]) or (
+            key == "tools" and not all(isinstance(selector, str) for selector in config[key])
+        ):
+            raise ValueError(f"In {file}, {key} must be {_TYPE_NAMES[_KEYS[key]]}.")
+    return config
+
+
+def _expand(value: Any, environ: Mapping[str, str], settings: ConfigSettings) -> Any:
+    def lookup(found: re.Match[str]) -> str:
+        escaped, name = found.groups()
+        if escaped:
+            return found[0][1:]
+        if name not in environ:
+            raise ValueError(f"{settings.path} needs the environment variable {name}. Set it.")
+        if looks_secret(name):
+            settings.secrets.append(environ[name])
+        return environ[name]
+
+    if isinstance(value, dict):
+        return {key: _expand(item, environ, settings) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_expand(item, environ, settings) for item in value]
+    return re.sub(r"(\$?)\$\{(\w+)\}", lookup, value) if isinstance(value, str) else value

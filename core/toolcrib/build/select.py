@@ -1,0 +1,168 @@
+"""From the selectors and objects that a toolbox is given, to definitions."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Iterable
+from functools import cached_property, partial
+from typing import Any
+
+from toolcrib.build.bound import Selection
+from toolcrib.build.settings import Settings
+from toolcrib.discovery.adapting import definitions
+from toolcrib.discovery.catalogue import Catalogue
+from toolcrib.discovery.hooks import Hooks
+from toolcrib.discovery.listings import Listing, installed_tools
+from toolcrib.discovery.registry import process_tools
+from toolcrib.discovery.selectors import Shelf, clash, is_glob
+from toolcrib.errors import DefinitionError, ToolError
+from toolcrib.tools.names import DEFAULT_SOURCE, matches
+from toolcrib.tools.tool import Tool, spec_of
+
+_log = logging.getLogger("toolcrib")
+
+
+def as_list(tools: Any) -> list[Any]:
+    """One tool or selector is as good as a list of them."""
+    is_many = isinstance(tools, Iterable) and not isinstance(tools, str)
+    # A pydantic model, as some frameworks' tools are, iterates over its fields.
+    items = list(tools) if is_many and not hasattr(type(tools), "model_fields") else [tools]
+    return [tool for item in items for tool in (item if type(item) in (list, tuple) else [item])]
+
+
+class ToolSelector:
+    """Works out which tools a toolbox has.
+
+    Args:
+        toolbox: Only to be passed on to plugins.
+
+    Attributes:
+        unavailable: The names that cannot be called, each with the error to answer with.
+    """
+
+    def __init__(
+        self, toolbox: object, installed: Catalogue, hooks: Hooks, settings: Settings
+    ) -> None:
+        self.unavailable: dict[str, ToolError] = {}
+        self._toolbox = toolbox
+        self._installed = installed
+        self._hooks = hooks
+        self._settings = settings
+        self._selectors: list[str] = []
+        self._given: list[Selection] = []
+        self._copies: set[str] = set()
+
+    def select(self, items: list[Any]) -> list[Selection]:
+        """The tools in the order given, each once."""
+        self._selectors = [item for item in items if isinstance(item, str)]
+        adapted = [item if isinstance(item, str) else self._adapt(item) for item in items]
+        self._given = [
+            selection for item in adapted if not isinstance(item, str) for selection in item
+        ]
+        chosen: dict[tuple[str, str], Selection] = {}
+        for item in adapted:
+            for selection in self._by_selector(item) if isinstance(item, str) else item:
+                identity = (selection.tool.source, selection.tool.name)
+                chosen[identity] = _preferred(chosen.get(identity), selection)
+        return self._without_clashes(list(chosen.values()))
+
+    def known_names(self) -> set[str]:
+        """Every source and tool that a section of the settings could be meant for."""
+        names = {name for i in self.shelf.listings for name in (i.name, i.qualified, i.source)}
+        return names | self._installed.distributions.keys() | self._installed.disabled
+
+    def could_match(self, selector: str) -> bool:
+        return any(matches(selector, item.source, item.name) for item in self.shelf.listings)
+
+    @cached_property
+    def shelf(self) -> Shelf:
+        listings = process_tools.listings(self._installed)
+        uses = {n: s["use"] for n, s in self._settings.sections.items() if "use" in s}
+        if self._selectors:
+            originals = [
+                use
+                for name, use in uses.items()
+                if isinstance(use, str) and any(matches(s, "", name) for s in self._selectors)
+            ]
+            offers = self._hooks.relay.toolcrib_collect_tools(
+                toolbox=self._toolbox, selectors=(*self._selectors, *originals)
+            )
+            listings += [Listing.of(tool) for offer in offers for tool in offer]
+        plain = Shelf([*listings, *(Listing.of(selection.tool) for selection in self._given)])
+        copies = [self._copy(name, use, plain) for name, use in uses.items()]
+        self._copies = {copy.name for copy in copies}
+        return Shelf([*(i for i in listings if i.name not in self._copies), *copies])
+
+    def _copy(self, name: str, selector: Any, shelf: Shelf) -> Listing:
+        found = shelf.select(selector) if isinstance(selector, str) else []
+        if len(found) != 1:
+            raise ValueError(f"Under {name!r}, 'use' must name exactly one tool.")
+        original = found[0]
+        return Listing(original.source, name, original.stateful, partial(_renamed, original, name))
+
+    def _adapt(self, item: Any) -> list[Selection]:
+        if isinstance(selection := getattr(item, "_toolcrib_selection", None), Selection):
+            return [selection]
+        claim = installed_tools(self._installed).claim
+        return [Selection(claim(tool)) for tool in definitions(item, self._hooks)]
+
+    def _by_selector(self, selector: str) -> Iterable[Selection]:
+        try:
+            listings = self.shelf.select(selector)
+        except ValueError as error:
+            # A broken hook plugin may be the one that would have offered the tool.
+            raise ValueError(" ".join([str(error), *self._hooks.broken])) from None
+        for listing in listings:
+            try:
+                tool = listing.load()
+            except DefinitionError as error:
+                if not is_glob(selector):
+                    raise
+                _log.warning("%s", error)
+                self.unavailable[listing.name] = self.unavailable[listing.qualified] = error
+                self._settings.offer([listing.source], self._settings.merged(listing.source))
+            else:
+                yield Selection(tool, by_selector=True, is_copy=listing.name in self._copies)
+
+    def _without_clashes(self, selections: list[Selection]) -> list[Selection]:
+        sources: dict[str, list[str]] = {}
+        for selection in selections:
+            sources.setdefault(selection.tool.name, []).append(selection.tool.source)
+        kept = []
+        for selection in selections:
+            tool, owners = selection.tool, sources[selection.tool.name]
+            if len(owners) == 1 or tool.source == DEFAULT_SOURCE:
+                kept.append(selection)
+            elif DEFAULT_SOURCE in owners:
+                warning = "%s:%s is replaced by this process's own tool of that name."
+                _log.warning(warning, tool.source, tool.name)
+            else:
+                self.unavailable[tool.name] = ToolError(clash(tool.name, owners), "unknown_tool")
+                kept.append(
+                    selection._replace(tool=tool.replace(name=f"{tool.source}:{tool.name}"))
+                )
+        return kept
+
+
+def _renamed(listing: Listing, name: str) -> Tool:
+    copy = listing.load().replace(name=name)
+    spec_of(copy).copy_of = listing.name
+    return copy
+
+
+def _preferred(earlier: Selection | None, later: Selection) -> Selection:
+    """An object that was handed over outranks a selector's tool of the same name."""
+    if earlier is None or (earlier.by_selector and not later.by_selector):
+        return later
+    first, second = earlier.tool, later.tool
+    same = first is second or (first.function is not None and first.function == second.function)
+    if later.by_selector or (same and earlier.settings == later.settings):
+        return earlier
+    raise duplicate(first.name)
+
+
+def duplicate(name: str) -> ValueError:
+    return ValueError(
+        f"Two different tools are called {name!r}. Rename one, with Tool(name=..., function=...), "
+        "a definition's replace(name=...), or a 'use' setting."
+    )

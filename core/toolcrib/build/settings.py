@@ -1,0 +1,86 @@
+"""A toolbox's settings: which apply to a tool, and which nothing took."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Collection, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from toolcrib.errors import did_you_mean
+
+EVERY_TOOL = ("runner", "timeout", "description", "risk")
+
+
+class ConfigSettings(dict[str, Any]):
+    """Settings that came from a file, with the values that its `${VAR}`s must keep masked."""
+
+    path: Path
+    secrets: list[str]
+
+
+class Settings(Mapping[str, Any]):
+    """As a mapping it is what plugins read, and it notes which sections they did."""
+
+    def __init__(self, sections: Mapping[str, Any] | None) -> None:
+        if not isinstance(sections, Mapping | None):
+            raise ValueError('Settings are a mapping, such as {"files": {"exclude": [".env"]}}.')
+        self.sections = dict(sections or {})
+        self.folder = sections.path.parent if isinstance(sections, ConfigSettings) else None
+        for name, section in self.sections.items():
+            if not isinstance(section, Mapping):
+                raise ValueError(
+                    f"Settings are keyed by '*', a source or a tool's name, and {name!r} holds a "
+                    f"bare value. Write {{'*': {{{name!r}: ...}}}}."
+                )
+        self._read: set[str] = set()
+        self._on_offer: dict[str, set[str]] = {}
+
+    def __getitem__(self, name: str) -> Any:
+        section = self.sections[name]
+        self._read.add(name)
+        return section
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.sections)
+
+    def __len__(self) -> int:
+        return len(self.sections)
+
+    def __repr__(self) -> str:
+        return f"<Settings for {', '.join(self.sections) or 'nothing'}>"
+
+    def merged(self, *names: str) -> dict[str, Any]:
+        """These sections' settings, the later winning."""
+        return {key: v for name in names for key, v in self.sections.get(name, {}).items()}
+
+    def offer(self, names: Collection[str], keys: Collection[str]) -> None:
+        """Note that something under these sections takes these keys."""
+        for name in names:
+            if name in self.sections:
+                self._on_offer.setdefault(name, set()).update(keys)
+
+    def check_all_taken(self, installed: Collection[str], disabled: Collection[str]) -> None:
+        """Refuse a key that nothing takes, and a section that names nothing.
+
+        A section for something that is installed but not selected is left alone, so that one
+        config can serve several toolboxes.
+        """
+        for name, section in self.sections.items():
+            if name in self._read:
+                continue
+            if name not in self._on_offer and name != "*":
+                if name in disabled:
+                    warning = "The settings for %r do nothing: TOOLCRIB_DISABLE names it."
+                    logging.getLogger("toolcrib").warning(warning, name)
+                if name in installed or "use" in section:
+                    continue
+                hint = did_you_mean(name, {*installed, *self._on_offer})
+                raise ValueError(f"Settings name {name!r}, which is not a tool or a source.{hint}")
+            taken = self._on_offer.get(name, set()).union(EVERY_TOOL)
+            for key in section:
+                if key not in taken:
+                    raise ValueError(
+                        f"Nothing takes the setting {key!r} under {name!r}."
+                        f"{did_you_mean(str(key), taken)} Its settings: {', '.join(sorted(taken))}."
+                    )

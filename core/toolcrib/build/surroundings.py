@@ -1,0 +1,43 @@
+"""What a toolbox tells its tools about where they run."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from toolcrib.sessions.stores import default_path, sqlite_files
+from toolcrib.support.paths import spellings
+
+
+class ProtectedPaths:
+    """The paths that tools must not write. The default session store is always among them."""
+
+    def __init__(self) -> None:
+        self._paths: frozenset[Path] = frozenset()
+
+    def add(self, path: str | os.PathLike[str]) -> None:
+        self._paths |= spellings(path)
+
+    def __iter__(self) -> Iterator[Path]:
+        default = {file for path in spellings(default_path()) for file in sqlite_files(path)}
+        return iter(sorted(self._paths | default))
+
+
+class Surroundings(NamedTuple):
+    """The parts of a `ToolContext` that are the same for every call."""
+
+    root: Path | None
+    environ: Mapping[str, str]
+    protected: ProtectedPaths
+    app: Any
+
+
+def checked_root(root: str | os.PathLike[str] | None) -> Path | None:
+    if root is None:
+        return None
+    resolved = Path(os.path.realpath(os.path.expanduser(root)))
+    if not resolved.is_dir():
+        raise ValueError(f"The root {resolved} is not a folder. Create it, or choose another.")
+    return resolved

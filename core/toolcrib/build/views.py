@@ -1,0 +1,108 @@
+"""The table of tools that a toolbox, or a view of it, ends up with."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from functools import cached_property
+from types import MappingProxyType
+
+from toolcrib.build.bound import BoundTool
+from toolcrib.build.select import ToolSelector, duplicate
+from toolcrib.errors import ToolError, did_you_mean
+from toolcrib.policy.rules import Rules
+from toolcrib.tools.names import bare_name, matches, wire_names
+from toolcrib.tools.tool import Tool
+
+
+class ToolTable:
+    """An immutable set of tools. A wire name is the form of a name that every provider accepts.
+
+    Attributes:
+        all: Every tool, by wire name.
+        shown: Those that can be called from outside. The rest are only for other tools to call.
+        unavailable: The names that cannot be called, each with the error to answer with.
+    """
+
+    def __init__(
+        self,
+        all: dict[str, BoundTool],
+        shown: dict[str, BoundTool],
+        unavailable: Mapping[str, ToolError],
+    ) -> None:
+        self.all = all
+        self.shown = shown
+        self.unavailable = unavailable
+
+    @cached_property
+    def by_name(self) -> dict[str, BoundTool]:
+        """The shown tools, under every name that calls them."""
+        tools = self.shown.values()
+        return {
+            **{f"{bound.tool.source}:{bound.tool.name}": bound for bound in tools},
+            **self.shown,
+            **{bound.tool.name: bound for bound in tools},
+        }
+
+    @cached_property
+    def definitions(self) -> Mapping[str, Tool]:
+        return MappingProxyType({bound.tool.name: bound.tool for bound in self.shown.values()})
+
+    @cached_property
+    def unhidden(self) -> ToolTable:
+        """The same table, with every tool shown."""
+        is_all_shown = len(self.shown) == len(self.all)
+        return self if is_all_shown else ToolTable(self.all, self.all, self.unavailable)
+
+    def rebound(self, rebind: Callable[[BoundTool], BoundTool]) -> ToolTable:
+        """The same tools, each bound again."""
+        all = {wire: rebind(bound) for wire, bound in self.all.items()}
+        return ToolTable(all, {wire: all[wire] for wire in self.shown}, self.unavailable)
+
+    def extended(self, added: list[BoundTool], unavailable: Mapping[str, ToolError]) -> ToolTable:
+        """This table with more tools, all shown. A new tool takes the place of one of its name."""
+        new: dict[str, BoundTool] = {}
+        for bound in added:
+            if new.setdefault(bound.tool.name, bound) is not bound:
+                raise duplicate(bound.tool.name)
+        all = {wire: new.pop(bound.tool.name, bound) for wire, bound in self.all.items()}
+        wires = wire_names(new, taken=all)
+        all.update({wires[name]: bound for name, bound in new.items()})
+        table = ToolTable(all, all, {**self.unavailable, **unavailable})
+        return table.showing(self.shown, base=self) if self.all else table
+
+    def showing(self, wires: Iterable[str], base: ToolTable) -> ToolTable:
+        """This table, with only these tools shown, and those that `base` lacks."""
+        kept = set(wires)
+        shown = {
+            wire: bound
+            for wire, bound in self.all.items()
+            if wire in kept or wire not in base.all or bound.owner is not base.all[wire].owner
+        }
+        return ToolTable(self.all, shown, self.unavailable)
+
+    def matching(self, selectors: str | Iterable[str]) -> set[str]:
+        """The wire names of the tools that these select. Each selector must match some."""
+        wires: set[str] = set()
+        for selector in [selectors] if isinstance(selectors, str) else selectors:
+            found = {w for w, b in self.all.items() if w == selector or _selects(selector, b.tool)}
+            if not found:
+                hint = did_you_mean(selector, (bound.tool.name for bound in self.all.values()))
+                raise ValueError(f"No tool in this toolbox matches {selector!r}.{hint}")
+            wires |= found
+        return wires
+
+
+def check_rules(rules: Rules, table: ToolTable, selector: ToolSelector) -> None:
+    """Refuse a rule that can match nothing, here or installed: a typo would leave a tool open."""
+    tools = [bound.tool for bound in table.all.values()]
+    for rule, patterns in rules.items():
+        for pattern in patterns:
+            if not (
+                any(_selects(pattern, tool) for tool in tools) or selector.could_match(pattern)
+            ):
+                hint = did_you_mean(pattern, {tool.name for tool in tools} | selector.known_names())
+                raise ValueError(f"The {rule} rule {pattern!r} matches no tool.{hint}")
+
+
+def _selects(selector: str, tool: Tool) -> bool:
+    return matches(selector, tool.source, bare_name(tool.source, tool.name))

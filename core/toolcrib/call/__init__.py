@@ -1,0 +1,1 @@
+"""The path of a call. Start with chain.py, which lists its steps."""

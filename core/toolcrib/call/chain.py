@@ -1,0 +1,78 @@
+"""The steps of a call, in order. Each step is in the file of its name.
+
+    resolve → validate → replay → policy → approval → state → middleware → invoke → output → save
+
+The dispatcher resolves the tool's name and validates the arguments, and this chain does the rest.
+The output step checks what the tool returned, masks secrets in it and caps its length.
+
+Locks are always taken in one order: the idempotency key, the session, the tool's object.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable, Sequence
+
+from toolcrib.build.bound import BoundTool
+from toolcrib.call.approval import Approval
+from toolcrib.call.failures import failure, failure_of
+from toolcrib.call.invocation import Invocation
+from toolcrib.call.invoke import Invoke
+from toolcrib.call.middleware import NamedMiddleware, with_middleware
+from toolcrib.call.output import Output, capped
+from toolcrib.call.policy import Policy, Verdict
+from toolcrib.call.replay import Replay
+from toolcrib.call.save import Save
+from toolcrib.call.state import State
+from toolcrib.concurrency.waiter import CannotWait
+from toolcrib.discovery.hooks import Hooks
+from toolcrib.errors import ToolError
+from toolcrib.result import ToolResult
+from toolcrib.sessions.state import SessionState
+from toolcrib.support.masking import Masker
+
+# A step before the tool runs. It lets the call go on by returning None, and stops it by raising
+# `ToolError` or by giving the result.
+Gate = Callable[[Invocation], Awaitable[ToolResult | None]]
+
+
+class Chain:
+    """The steps that one tool needs in one toolbox, worked out once."""
+
+    def __init__(
+        self,
+        bound: BoundTool,
+        verdict: Verdict,
+        middleware: Sequence[NamedMiddleware],
+        hooks: Hooks,
+        session: SessionState,
+        masker: Masker,
+    ) -> None:
+        policy = Policy(verdict, hooks, bound.problem, masker)
+        approval = Approval(session, masker)
+        state = State(bound.owner, session, masker)
+        needed: list[tuple[Gate, object]] = [
+            (Replay(session, masker).run, True),
+            (policy.run, True),
+            (approval.run, policy.may_ask),
+            (state.run, bound.tool.stateful),
+        ]
+        self.policy, self.approval = policy, approval
+        self._gates = [gate for gate, is_needed in needed if is_needed]
+        invoke = Invoke(bound, Output(bound, masker), state, hooks, session, masker)
+        self._attempt = with_middleware(middleware, invoke.run, masker)
+        self._save = Save(session).run
+        self._masker = masker
+
+    async def run(self, invocation: Invocation) -> ToolResult:
+        """Take a call through the steps. Raises `ToolError` only if saving its outcome fails."""
+        async with invocation.locks:
+            try:
+                for gate in self._gates:
+                    if (earlier := await gate(invocation)) is not None:
+                        return capped(earlier)
+                result = await self._attempt(invocation)
+            except (ToolError, CannotWait) as error:
+                name = invocation.call.tool.name
+                result = failure(failure_of(name, error, self._masker), self._masker)
+            await self._save(invocation, capped(invocation.identified(result)))
+            return result

@@ -1,0 +1,80 @@
+"""Turning exceptions into results that are safe to show."""
+
+from __future__ import annotations
+
+import logging
+import sys
+
+from toolcrib.concurrency.waiter import CannotWait
+from toolcrib.contracts.call import ApprovalRequired
+from toolcrib.errors import ArgumentsError, AwaitingApproval, ToolError, describe_exception
+from toolcrib.result import ToolResult, shortened
+from toolcrib.support.jsondata import encodable
+from toolcrib.support.masking import Masker
+
+_log = logging.getLogger("toolcrib")
+
+
+def failure(error: ToolError, masker: Masker) -> ToolResult:
+    """The result for an error."""
+    error = masked(error, masker)
+    result = ToolResult(None, f"Error ({error.kind}): {error.message}", error=error)
+    if isinstance(error, AwaitingApproval):
+        result.call_id = error.call_id
+    return result
+
+
+def masked(error: ToolError, masker: Masker) -> ToolError:
+    """A copy that is safe to show. It keeps its cause only if no secret is in that traceback."""
+    message = shortened(masker.text(encodable(error.message or "The tool gave no reason.")))
+    if isinstance(error, AwaitingApproval):
+        copy: ToolError = AwaitingApproval(message, error.call_id)
+    elif isinstance(error, ArgumentsError):
+        copy = ArgumentsError(message)
+    else:
+        copy = ToolError(message, error.kind)
+    cause = error.__cause__
+    if cause is not None and (not masker.active or masker.text(t := _traceback(cause)) == t):
+        copy.__cause__ = cause
+    copy.__suppress_context__ = True
+    return copy
+
+
+def failure_of(who: str, error: BaseException, masker: Masker) -> ToolError:
+    """The error for an exception from a tool or a plugin. An interruption is raised again."""
+    while isinstance(error, BaseExceptionGroup) and len(error.exceptions) == 1:
+        error = error.exceptions[0]
+    if isinstance(error, ToolError):
+        return error
+    if _is_interruption(error):
+        raise error
+    if isinstance(error, CannotWait):
+        return ToolError(f"{who} was not run: {error}.")
+    if isinstance(error, ApprovalRequired):
+        if error.calls:
+            return AwaitingApproval(str(error), error.calls[0].id)
+        return ToolError(str(error), "approval_required")
+    if _log.isEnabledFor(logging.DEBUG):
+        _log.debug("%s raised:\n%s", who, masker.text(_traceback(error)))
+    converted = ToolError(f"{who} raised {describe_exception(error)}")
+    converted.__cause__ = error
+    return converted
+
+
+def _is_interruption(error: BaseException) -> bool:
+    if isinstance(error, BaseExceptionGroup):
+        return any(map(_is_interruption, error.exceptions))
+    asyncio = sys.modules.get("asyncio")
+    if asyncio is not None and isinstance(error, asyncio.CancelledError):
+        # A tool that awaits some cancelled task has failed, though its own caller has not left.
+        try:
+            return bool(asyncio.current_task().cancelling())
+        except (RuntimeError, AttributeError):
+            return False
+    return not isinstance(error, Exception | SystemExit)
+
+
+def _traceback(error: BaseException) -> str:
+    from traceback import format_exception
+
+    return "".join(format_exception(error))

@@ -1,0 +1,183 @@
+"""The invoke step: one attempt at running the tool, inline or through its runner."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from time import monotonic
+from typing import Any
+
+from toolcrib.build.bound import Abandoned, BoundTool
+from toolcrib.call.abandoned import outlast
+from toolcrib.call.failures import failure, failure_of, masked
+from toolcrib.call.invocation import Invocation, running
+from toolcrib.call.output import Output
+from toolcrib.call.save import record_start
+from toolcrib.call.state import State
+from toolcrib.concurrency.waiter import AWAITING, BLOCKING, TimedOut, Waiter
+from toolcrib.contracts.call import Call
+from toolcrib.contracts.extensions import Runner
+from toolcrib.discovery.hooks import Hooks
+from toolcrib.errors import ToolError
+from toolcrib.result import ToolResult
+from toolcrib.sessions.state import SessionState
+from toolcrib.support.masking import Masker
+from toolcrib.tools.tool import spec_of
+
+
+class Invoke:
+    def __init__(
+        self,
+        bound: BoundTool,
+        output: Output,
+        state: State,
+        hooks: Hooks,
+        session: SessionState,
+        masker: Masker,
+    ) -> None:
+        signature = spec_of(bound.tool).signature
+        self._is_async = signature is not None and signature.is_async
+        self._instance = bound.instance()
+        self._runner = bound.runner
+        self._owner = bound.owner
+        self._output = output
+        self._state = state
+        self._around = hooks.around
+        self._stand_in = hooks.relay.toolcrib_run_call if hooks.stands_in else None
+        self._session = session
+        self._masker = masker
+
+    async def run(self, invocation: Invocation) -> ToolResult:
+        """Make one attempt. The tool's failure is in the result, and is not raised."""
+        try:
+            if invocation.attempted:
+                await self._start_again(invocation)
+            invocation.attempted = True
+            if self._around:
+                with self._around_hooks(invocation.call):
+                    result = await self._attempt(invocation)
+            else:
+                result = await self._attempt(invocation)
+        except ToolError as error:
+            result = failure(error, self._masker)
+        return invocation.identified(result)
+
+    async def _start_again(self, invocation: Invocation) -> None:
+        """Undo what a failed attempt left behind, once it has really stopped."""
+        call = invocation.call
+        if (abandoned := invocation.abandoned) is not None:
+            deadline = call.tool.timeout and monotonic() + call.tool.timeout
+            await outlast(Abandoned(abandoned.future, deadline), invocation)
+        invocation.abandoned, invocation.context.abandoned = None, False
+        call.context.cwd = call.cwd
+        if call.tool.stateful:
+            await self._state.load(invocation)
+
+    async def _attempt(self, invocation: Invocation) -> ToolResult:
+        tool = invocation.call.tool
+        token = running.set(invocation)
+        try:
+            if invocation.key and invocation.record is None:
+                await record_start(invocation, self._session)
+            result = await self._call_the_tool(invocation)
+        except TimedOut:
+            raise ToolError(
+                f"{tool.name} did not finish within {tool.timeout:g} seconds, and may have done "
+                "part of its work. Ask it for less.",
+                "timeout",
+            ) from None
+        except BaseException as error:
+            failed = failure_of(tool.name, error, self._masker)
+            raise failed from failed.__cause__
+        finally:
+            running.reset(token)
+        invocation.changes = self._state.changes(invocation)
+        return result
+
+    async def _call_the_tool(self, invocation: Invocation) -> ToolResult:
+        call, waiter = invocation.call, invocation.locks.waiter
+        timeout, finish = call.tool.timeout, self._output.result
+        if self._stand_in is not None and (value := self._stand_in(call=call)) is not None:
+            return finish(await _awaited(value, waiter, timeout))
+        if self._runner is not None:
+            return finish(await waiter.run(partial(self._through_runner, self._runner, call)))
+        assert self._instance is not None
+        invoke = partial(self._instance.invoke, call.arguments, call.context)
+        if self._is_async:
+            return finish(await _awaited(await waiter.run(invoke, timeout), waiter, timeout))
+        work = partial(call_sync_tool, invoke, finish)
+        is_here = waiter is BLOCKING and timeout is None
+        outcome = work() if is_here else await self._in_thread(work, invocation)
+        if isinstance(outcome, ToolResult):
+            return outcome
+        return finish(await _awaited(outcome, waiter, timeout))
+
+    async def _in_thread(self, work: Callable[[], Any], invocation: Invocation) -> Any:
+        tool, waiter = invocation.call.tool, invocation.locks.waiter
+        deadline = tool.timeout and monotonic() + tool.timeout
+        future = waiter.start(work)
+        try:
+            await waiter.wait(future, tool.timeout)
+        finally:
+            if is_abandoned := not future.done():
+                invocation.abandoned = Abandoned(future, deadline)
+                invocation.context.abandoned = True
+                self._owner.abandoned = invocation.abandoned if tool.stateful else None
+        if is_abandoned:
+            raise TimedOut
+        return future.result()
+
+    async def _through_runner(self, runner: Runner, call: Call) -> Any:
+        owner, progress = self._owner, call.context.progress
+        state = owner.dump() if call.tool.stateful else None
+        if prepare := getattr(runner, "prepare", None):
+            await prepare(call, progress)
+        start = partial(runner.run, call, owner.settings, state, progress)
+        value, state = await AWAITING.run(start, call.tool.timeout)
+        if call.tool.stateful:
+            owner.load(state)
+        return value
+
+    @contextmanager
+    def _around_hooks(self, call: Call) -> Iterator[None]:
+        """Hold the plugins' context managers. They see a failure masked, and cannot swallow it."""
+        failed: BaseException | None = None
+        shown: BaseException | None = None
+        try:
+            with ExitStack() as stack:
+                for around in self._around:
+                    if (manager := around(call=call)) is not None:
+                        stack.enter_context(manager)
+                try:
+                    yield
+                except BaseException as error:
+                    failed = shown = error
+                    if isinstance(error, ToolError):
+                        shown = masked(error, self._masker.for_observers(call.arguments))
+                # Raised outside the handler, so that the unmasked error is not its context.
+                if shown is not None:
+                    raise shown
+        except Exception as error:
+            if error is not shown:
+                who = "A plugin's toolcrib_around_call"
+                raise failure_of(who, error, self._masker) from error.__cause__
+        if failed is not None:
+            raise failed
+
+
+def call_sync_tool(
+    invoke: Callable[[], Any], finish: Callable[[Any], ToolResult]
+) -> ToolResult | Awaitable[Any]:
+    """Call a sync tool and make its result, which drains any generator or cursor on this thread.
+
+    A plain function that wraps an async one gives an awaitable, which is passed on as it is.
+    """
+    value = invoke()
+    return value if hasattr(type(value), "__await__") else finish(value)
+
+
+async def _awaited(value: Any, waiter: Waiter, timeout: float | None) -> Any:
+    if hasattr(type(value), "__await__"):
+        return await waiter.run(lambda: value, timeout)
+    return value

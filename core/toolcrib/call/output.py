@@ -1,0 +1,110 @@
+"""The output step: check what the tool returned, mask secrets in it, and cap its length."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable
+from typing import Any
+
+from toolcrib.build.bound import BoundTool
+from toolcrib.call.failures import failure, failure_of
+from toolcrib.errors import ToolError
+from toolcrib.result import MAX_TEXT, UNPARSED, Image, RewordedResult, ToolResult, shortened
+from toolcrib.support.jsondata import encodable, json_data
+from toolcrib.support.masking import Masker
+from toolcrib.tools.tool import spec_of
+
+_encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode
+_PLAIN_TYPES = frozenset({str, int, float, bool, type(None), dict, list})
+
+
+class Output:
+    """Turns what one tool returns into a masked result. Its text is capped later, by `capped`."""
+
+    def __init__(self, bound: BoundTool, masker: Masker) -> None:
+        declared = spec_of(bound.tool).output
+        self._check: Callable[[Any], Any] | None = None
+        if declared is not None:
+            self._check = declared.check_remote if bound.runner else declared.check
+        self._name = bound.tool.name
+        self._masker = masker
+
+    def result(self, value: Any) -> ToolResult:
+        """Raises `ToolError` if the value is not valid."""
+        masker = self._masker
+        if type(value) not in _PLAIN_TYPES and hasattr(type(value), "__next__"):
+            value = list(value)
+        try:
+            if self._check is not None:
+                value = self._check(value)
+            text = str(value) if type(value) is int else _plain_json(value)
+            if text is not None and not (masker.active and masker.suspects(text)):
+                return ToolResult(value, text, UNPARSED, (), None, text)
+            images: list[Image] = []
+
+            def keep(image: Image) -> str:
+                images.append(image)
+                return repr(image)
+
+            data = json_data(value, keep)
+            return of_data(value, masker.data(data) if masker.active else data, tuple(images))
+        except ValueError as error:
+            from toolcrib.validation.outputs import explain
+
+            fault = f"{self._name} ran, but its result is not valid: {explain(error)}."
+            raise ToolError(fault, "invalid_output") from None
+        except Exception as error:
+            raise failure_of(f"The result of {self._name}", error, masker) from None
+
+
+def _plain_json(value: Any) -> str | None:
+    """The JSON text of a value that needs no converting; None for any other, and for a string."""
+    if isinstance(value, str):
+        return None
+    try:
+        text = _encode(value)
+        if not text.isascii():
+            text.encode()
+    except (TypeError, ValueError, RecursionError):
+        return None
+    return text
+
+
+def of_data(value: Any, data: Any, images: tuple[Image, ...]) -> ToolResult:
+    """The result for some JSON data that is masked already."""
+    # Providers refuse a blank text block, so a blank string is shown in quotes.
+    is_text = isinstance(data, str) and data and not data.isspace()
+    return ToolResult(value, data if is_text else _encode(data), data, images)
+
+
+def reworded(result: ToolResult, text: str, masker: Masker) -> ToolResult:
+    return result.with_text(masker.text(encodable(text)) if text.strip() else _encode(text))
+
+
+def remasked(result: ToolResult, masker: Masker) -> ToolResult:
+    """A fresh, masked copy of what a middleware gave, which it may have changed or cached."""
+    if result.error is not None:
+        copy = failure(result.error, masker)
+    else:
+        copy = of_data(result.value, masker.data(json_data(result.data)), result.images)
+    return copy if copy.text == result.text else reworded(copy, str(result.text), masker)
+
+
+def capped(result: ToolResult) -> ToolResult:
+    """Shorten a result's text to the limit, in place."""
+    if len(result.text) > MAX_TEXT:
+        result.text = shortened(result.text)
+    return result
+
+
+def redacted(result: ToolResult, masker: Masker) -> ToolResult:
+    """The copy that observers get, in which values under secret-like keys are masked too."""
+    if result.error is not None:
+        copy = failure(ToolError(result.error.message, result.error.kind), masker)
+    else:
+        data = masker.data(result.data, by_key=True)
+        copy = of_data(data, data, result.images)
+    copy.call_id, copy.duration = result.call_id, result.duration
+    if isinstance(result, RewordedResult):
+        copy = reworded(copy, result.text, masker.for_observers({"result": result.data}))
+    return capped(copy)

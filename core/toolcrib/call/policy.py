@@ -1,0 +1,105 @@
+"""The policy step: ask the plugins whether a call may run, must be approved, or is denied."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterable
+from typing import Any
+
+from toolcrib.build.bound import BoundTool
+from toolcrib.call.failures import failure_of
+from toolcrib.call.invocation import Invocation
+from toolcrib.contracts.call import Ask, Call, Deny
+from toolcrib.discovery.hooks import Hooks, Implementation
+from toolcrib.errors import ToolError
+from toolcrib.support.environment import secret_value
+from toolcrib.support.masking import Masker
+
+Verdict = Deny | Ask | None
+
+
+class ToolVerdicts:
+    """What `toolcrib_judge_tool` says about each tool of one toolbox. It is asked only once."""
+
+    def __init__(self, toolbox: object, hooks: Hooks, masker: Masker) -> None:
+        self._toolbox = toolbox
+        self._judges = hooks.judge
+        self._masker = masker
+        self._known: dict[BoundTool, Verdict] = {}
+        self._lock = threading.RLock()
+
+    def of(self, bound: BoundTool) -> Verdict:
+        if bound not in self._known:
+            with self._lock:
+                if bound not in self._known:
+                    self._known[bound] = _strictest(
+                        self._judges, None, self._masker, tool=bound.tool, toolbox=self._toolbox
+                    )
+        return self._known[bound]
+
+
+class Policy:
+    """Adds what plugins say about a call's arguments to the verdict on its tool.
+
+    It leaves the call's `decision` as `allowed`, or as None with a `reason` to ask for approval.
+
+    Attributes:
+        may_ask: Whether any call of the tool could need approval.
+    """
+
+    def __init__(
+        self, verdict: Verdict, hooks: Hooks, problem: ToolError | None, masker: Masker
+    ) -> None:
+        if hooks.broken:
+            verdict = Deny(f"no call runs while a hook plugin is broken. {' '.join(hooks.broken)}")
+        self.may_ask = isinstance(verdict, Ask) or bool(hooks.validate)
+        self._verdict = verdict
+        self._validators = hooks.validate
+        self._problem = problem
+        self._masker = masker
+
+    async def run(self, invocation: Invocation) -> None:
+        call, verdict = invocation.call, self._verdict
+        if self._validators and not isinstance(verdict, Deny):
+            verdict = _strictest(self._validators, verdict, self._masker, call=call)
+        if isinstance(verdict, Deny):
+            raise denial(call, verdict.reason)
+        # No one should be asked to approve a call that cannot run.
+        self._check_configured(call)
+        if verdict is None:
+            call.decision = "allowed"
+        else:
+            call.reason = verdict.reason
+
+    def _check_configured(self, call: Call) -> None:
+        if self._problem is not None:
+            raise ToolError(self._problem.message, self._problem.kind)
+        tool, environ = call.tool, call.context.environ
+        if missing := [name.upper() for name in tool.secrets if not secret_value(environ, name)]:
+            message = f"{tool.name} needs the environment variable {' and '.join(missing)}."
+            raise ToolError(message, "not_configured")
+
+
+def denial(call: Call, reason: str) -> ToolError:
+    """Mark a call as denied, and give the error that the model reads."""
+    call.decision, call.reason = "denied", reason
+    return ToolError(f"{call.tool.name} was not run: {reason}", "denied")
+
+
+def _strictest(
+    judges: Iterable[Implementation], so_far: Ask | None, masker: Masker, **arguments: Any
+) -> Verdict:
+    """The first denial, or else all the reasons to ask. A plugin that misbehaves denies."""
+    reasons = [] if so_far is None else [so_far.reason]
+    for judge in judges:
+        try:
+            answer = judge(**arguments)
+        except (Exception, SystemExit) as error:
+            return Deny(failure_of(f"plugin {judge.plugin!r}", error, masker).message)
+        if isinstance(answer, Deny):
+            return answer
+        if isinstance(answer, Ask):
+            reasons.append(answer.reason)
+        elif answer is not None:
+            return Deny(f"plugin {judge.plugin!r} must answer with Deny, Ask or None.")
+    return Ask("; ".join(reasons)) if reasons else None

@@ -1,0 +1,67 @@
+"""The replay step: read what the session remembers, so that a keyed call runs at most once."""
+
+from __future__ import annotations
+
+from base64 import b64decode
+from functools import partial
+from typing import Any
+
+from toolcrib.call.failures import failure
+from toolcrib.call.invocation import Invocation
+from toolcrib.call.output import of_data, reworded
+from toolcrib.errors import ToolError
+from toolcrib.result import Image, ToolResult
+from toolcrib.sessions.state import SessionState
+from toolcrib.support.masking import Masker
+
+
+class Replay:
+    """Takes the lock on the call's key, and loads the working directory and any earlier result."""
+
+    def __init__(self, session: SessionState, masker: Masker) -> None:
+        self._session = session
+        self._masker = masker
+
+    async def run(self, invocation: Invocation) -> ToolResult | None:
+        session, locks = self._session, invocation.locks
+        if name := invocation.key or invocation.inner_scope:
+            await locks.acquire((session, name))
+            await session.lock(locks)
+        elif not session.saved:
+            return None
+        return await session.access(locks, partial(self._recall, invocation))
+
+    def _recall(self, invocation: Invocation) -> ToolResult | None:
+        call, tool = invocation.call, invocation.call.tool
+        call.cwd = call.context.cwd = self._session.current_directory()
+        record = self._session.journal.recall(invocation.key) if invocation.key else None
+        if record is None:
+            return None
+        if record["fingerprint"] != invocation.fingerprint:
+            raise ToolError(
+                f"This key was used for another call, of {record['tool']}. Use a new key.",
+                "invalid_arguments",
+            )
+        if "result" in record:
+            call.decision = "replayed"
+            return self._result_from(record["result"])
+        if tool.read_only or tool.delegates:
+            return None
+        # We hold the session's lock, so whoever started the call is no longer running it.
+        advice = "" if invocation.options.scope else ", with a new key"
+        raise ToolError(
+            f"{tool.name} was started, and stopped before its result was saved. It may have taken "
+            f"effect: check before making the call again{advice}.",
+            "interrupted",
+        )
+
+    def _result_from(self, saved: dict[str, Any]) -> ToolResult:
+        masker = self._masker
+        if saved["error"] is not None:
+            result = failure(ToolError(saved["error"]["message"], saved["error"]["kind"]), masker)
+        else:
+            data = masker.data(saved["data"])
+            images = tuple(Image(b64decode(i["base64"]), i["media_type"]) for i in saved["images"])
+            result = of_data(data, data, images)
+        result.call_id = saved["call_id"]
+        return reworded(result, saved["text"], masker) if "text" in saved else result

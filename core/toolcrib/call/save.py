@@ -1,0 +1,87 @@
+"""The save step: write the call's result and the tool's state to the session."""
+
+from __future__ import annotations
+
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from toolcrib.call.invocation import Invocation
+from toolcrib.errors import ToolError
+from toolcrib.result import RewordedResult, ToolResult
+from toolcrib.sessions.state import SessionState
+
+
+async def record_start(invocation: Invocation, session: SessionState) -> None:
+    """Record that a keyed call is about to run, so that a crash cannot lead to a second run."""
+    invocation.record = await session.access(invocation.locks, partial(_begin, invocation, session))
+
+
+class Save:
+    def __init__(self, session: SessionState) -> None:
+        self._session = session
+
+    async def run(self, invocation: Invocation, result: ToolResult) -> None:
+        session, locks = self._session, invocation.locks
+        if not invocation.attempted:
+            # A repeat must not ask again for what was refused, or run a denied call out of order.
+            is_final = invocation.refused or invocation.options.scope
+            if invocation.key and invocation.call.decision == "denied" and is_final:
+                await session.access(locks, partial(_begin, invocation, session, result))
+            return
+        changes = invocation.changes if result.ok else {}
+        to_save = dict(changes) if session.saved else {}
+        if to_save or invocation.record or invocation.inner_scope:
+            try:
+                await session.access(locks, partial(self._write, invocation, to_save, result))
+            except ToolError as error:
+                raise ToolError(
+                    f"{invocation.call.tool.name} ran, but the outcome could not be saved. "
+                    f"{error.message} Check what it did before repeating it."
+                ) from None
+        if "cwd" in changes:
+            session.cwd = Path(changes["cwd"])
+
+    def _write(self, invocation: Invocation, items: dict[str, Any], result: ToolResult) -> None:
+        """The state and the journal go in one write, so that a crash cannot separate them."""
+        session, is_paused = self._session, _is_paused(invocation, result)
+        ended_scope = None if is_paused else invocation.inner_scope
+        if ended_scope:
+            session.approvals.drop_scope(ended_scope)
+        with session.records.editing():
+            if ended_scope:
+                items.update(session.journal.forgotten(ended_scope))
+            if invocation.key and invocation.record:
+                outcome = None if is_paused else _as_recorded(result)
+                items.update(session.journal.finished(invocation.key, invocation.record, outcome))
+            if items:
+                session.records.put(items)
+
+
+def _is_paused(invocation: Invocation, result: ToolResult) -> bool:
+    """Whether a repeat of the call should go on from where it stopped."""
+    kind = result.error and result.error.kind
+    # A delegating call that lacks a setting can go on once that has been put right.
+    is_delegated = invocation.call.tool.delegates or invocation.has_delegating_parent
+    return kind == "approval_required" or (kind == "not_configured" and is_delegated)
+
+
+def _begin(
+    invocation: Invocation, session: SessionState, result: ToolResult | None = None
+) -> dict[str, Any]:
+    assert invocation.key is not None
+    record: dict[str, Any] = {
+        "fingerprint": invocation.fingerprint,
+        "tool": invocation.call.tool.name,
+    }
+    if result is not None:
+        record["result"] = _as_recorded(result)
+    return session.journal.begin(invocation.key, invocation.options.scope, record)
+
+
+def _as_recorded(result: ToolResult) -> dict[str, Any]:
+    described = result.to_dict()
+    keys = ["data", "images", "call_id", "error"]
+    if isinstance(result, RewordedResult):
+        keys.append("text")
+    return {key: described[key] for key in keys}

@@ -1,0 +1,1 @@
+"""Waiting, threads and locks, for sync and async code alike. It knows nothing of tools."""

@@ -1,0 +1,121 @@
+"""Background threads: a pool for blocking functions, and one event loop for coroutines.
+
+They are daemons, because work that has timed out must not keep the process from exiting.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import contextvars
+import os
+import threading
+from collections import deque
+from collections.abc import Awaitable, Callable
+from concurrent.futures import Future
+from contextlib import suppress
+from queue import Empty, SimpleQueue
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+_Task = tuple[Future[Any], contextvars.Context, Callable[[], Any]]
+
+_IDLE_SECONDS = 10
+
+
+class _Threads:
+    def __init__(self) -> None:
+        self.idle: deque[SimpleQueue[_Task]] = deque()
+        self.loop: asyncio.AbstractEventLoop | None = None
+        self.starting = threading.RLock()
+
+
+_threads = _Threads()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_threads.__init__)  # type: ignore[misc]
+
+
+def in_thread(function: Callable[[], T]) -> Future[T]:
+    """Start a function at once, with the caller's contextvars.
+
+    The pool has no size limit: its work starts more work, so a full pool could wait on itself.
+    """
+    future: Future[T] = Future()
+    try:
+        inbox = _threads.idle.pop()
+    except IndexError:
+        inbox = SimpleQueue()
+        threading.Thread(target=_work, args=(inbox,), name="toolcrib-worker", daemon=True).start()
+    inbox.put((future, contextvars.copy_context(), function))
+    return future
+
+
+def _work(inbox: SimpleQueue[_Task]) -> None:
+    while True:
+        try:
+            _perform(inbox, *inbox.get(timeout=_IDLE_SECONDS))
+        except Empty:
+            # If it is no longer listed as idle, a task is on its way.
+            with suppress(ValueError, RuntimeError, IndexError):
+                _threads.idle.remove(inbox)
+                return
+
+
+def _perform(
+    inbox: SimpleQueue[_Task],
+    future: Future[T],
+    context: contextvars.Context,
+    function: Callable[[], T],
+) -> None:
+    try:
+        value = context.run(function)
+    except BaseException as error:
+        _threads.idle.append(inbox)
+        future.set_exception(error)
+    else:
+        _threads.idle.append(inbox)
+        future.set_result(value)
+
+
+def on_loop(start: Callable[[], Awaitable[T]]) -> tuple[Future[T], Callable[[], None]]:
+    """Run a coroutine on the shared loop, with the caller's contextvars.
+
+    Gives its future, which is done only once the coroutine has ended, and a way to cancel it.
+    """
+    loop = _shared_loop()
+    if _running_loop() is loop:
+        # A coroutine on that loop has made a sync call, which blocks the loop until it returns.
+        return in_thread(lambda: asyncio.run(_awaited(start))), lambda: None
+    future: Future[T] = Future()
+    tasks: list[asyncio.Task[None]] = []
+
+    async def run() -> None:
+        try:
+            future.set_result(await start())
+        except BaseException as error:  # A SystemExit that got out would stop the loop.
+            future.set_exception(error)
+
+    def cancel() -> None:
+        loop.call_soon_threadsafe(lambda: tasks[0].cancel())
+
+    loop.call_soon_threadsafe(lambda: tasks.append(loop.create_task(run())))
+    return future, cancel
+
+
+async def _awaited(start: Callable[[], Awaitable[T]]) -> T:
+    return await start()
+
+
+def _running_loop() -> asyncio.AbstractEventLoop | None:
+    try:
+        return asyncio.get_running_loop()
+    except RuntimeError:
+        return None
+
+
+def _shared_loop() -> asyncio.AbstractEventLoop:
+    with _threads.starting:
+        if _threads.loop is None:
+            loop = asyncio.new_event_loop()
+            threading.Thread(target=loop.run_forever, name="toolcrib-loop", daemon=True).start()
+            _threads.loop = loop
+        return _threads.loop

@@ -1,0 +1,91 @@
+"""The exceptions that cross the public API."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Literal, get_args
+
+ErrorKind = Literal[
+    "unknown_tool",
+    "invalid_arguments",
+    "denied",
+    "approval_required",
+    "not_configured",
+    "timeout",
+    "failed",
+    "invalid_output",
+    "interrupted",
+    "rate_limited",
+]
+_KINDS = get_args(ErrorKind)
+
+
+class ToolError(Exception):
+    """A call that did not succeed. Raise it in a tool; read it as `ToolResult.error`.
+
+    The model reads `message`, so say what went wrong and what to send instead.
+    """
+
+    def __init__(self, message: str, kind: ErrorKind = "failed") -> None:
+        if kind not in _KINDS:
+            raise ValueError(f"{kind!r} is not an error kind. Use one of: {', '.join(_KINDS)}.")
+        super().__init__(message)
+        self.message = str(message)
+        self.kind: ErrorKind = kind
+
+
+class ArgumentsError(ToolError, ValueError):
+    """Arguments that a tool does not accept."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(message, "invalid_arguments")
+
+
+class DefinitionError(ToolError, ValueError):
+    """A tool that is written wrongly, or cannot be loaded."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(message, "not_configured")
+
+
+class AwaitingApproval(ToolError):
+    """A call that waits for a decision.
+
+    A tool that calls another may raise this error again, and so tell its own caller which id to
+    resolve.
+    """
+
+    def __init__(self, message: str, call_id: str = "") -> None:
+        super().__init__(message, "approval_required")
+        self.call_id = call_id
+
+
+def store_failure(error: Exception) -> ToolError:
+    """What an exception from a session store comes to."""
+    if isinstance(error, ToolError):
+        return error
+    return ToolError(f"The session store failed: {describe_exception(error)}")
+
+
+def describe_exception(error: BaseException) -> str:
+    """The type and message of an exception, or of each one in a group."""
+    if isinstance(error, BaseExceptionGroup):
+        return "; ".join(describe_exception(inner) for inner in error.exceptions)
+    try:
+        message = str(error)
+    except Exception:
+        message = ""
+    return f"{type(error).__name__}: {message}" if message else type(error).__name__
+
+
+def did_you_mean(word: str, choices: Iterable[str]) -> str:
+    """A sentence, with a leading space, that names the closest choices; or nothing."""
+    from difflib import get_close_matches
+
+    close = get_close_matches(word[:200], list(choices), n=3)
+    return f" Did you mean {' or '.join(map(repr, close))}?" if close else ""
+
+
+def how_to_install(plugin: str) -> str:
+    """The start of a sentence. It gives a path, as the name on an index might be a stranger's."""
+    return f"Install toolcrib-{plugin} (in a checkout, `pip install ./plugins/{plugin}`)"

@@ -1,0 +1,119 @@
+"""One toolbox's hold on a saved session."""
+
+from __future__ import annotations
+
+import logging
+import os
+from collections.abc import Hashable
+from contextlib import AbstractContextManager
+from functools import partial
+from typing import TYPE_CHECKING
+
+from toolcrib.concurrency import locks
+from toolcrib.concurrency.locks import LockScope
+from toolcrib.concurrency.waiter import BLOCKING, drive
+from toolcrib.contracts.extensions import Store
+from toolcrib.errors import store_failure
+
+if TYPE_CHECKING:
+    from concurrent.futures import Future
+
+# The longest that a call stands back for another process. The calls that already hold the session
+# may be waiting for this one, in some way that we cannot see.
+_STAND_BACK_SECONDS = 30
+
+# Every call of this process that holds a session or is waiting for one.
+_claims: dict[LockScope, SessionLock] = {}
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_claims.clear)
+
+
+class SessionLock:
+    """The store's lock on a session, which all the calls of one toolbox share.
+
+    Sharing it lets those calls overlap and nest. They keep out of each other's way with finer
+    locks, on idempotency keys and on tools' objects.
+
+    Attributes:
+        name: The same for every toolbox of this process that uses the session.
+    """
+
+    def __init__(self, store: Store, session: str) -> None:
+        self.name: Hashable = (*(getattr(store, "paths", ()) or [id(store)]), session)
+        self._store = store
+        self._session = session
+        self._holders: set[LockScope] = set()
+        self._held: AbstractContextManager[object] | None = None
+        self._released: Future[None] | None = None
+        self._process = os.getpid()
+
+    async def hold(self, scope: LockScope) -> None:
+        """Wait for the session, and hold it until the scope ends."""
+        if self in scope.names:
+            return
+        is_awaited = scope.holds(self)
+        if scope.stopped_loops():
+            for other, lock in list(_claims.items()):
+                if lock is self:
+                    is_awaited |= scope.blocks(other)
+                elif lock.name == self.name:
+                    scope.refuse_to_wait_for(other)
+        _claims[scope] = self
+        scope.defer(partial(self._leave, scope), slow=True)
+        await scope.run(partial(self._enter, scope, is_awaited))
+        scope.names.append(self)
+
+    def _enter(self, scope: LockScope, is_awaited: bool) -> None:
+        """`is_awaited` says that a call which holds the session is waiting for this one."""
+        if self._process != os.getpid():
+            self._holders, self._held, self._process = set(), None, os.getpid()
+        try:
+            # Calls that keep overlapping would never let go, so new ones stand back for others.
+            if not is_awaited and self._holders and self._is_wanted():
+                assert self._released is not None
+                drive(BLOCKING.wait(self._released, _STAND_BACK_SECONDS))
+            with locks.holding(self):
+                if self._held is None:
+                    self._lock_the_store()
+                self._holders.add(scope)
+        except Exception as error:
+            raise store_failure(error) from None
+
+    def _leave(self, scope: LockScope) -> None:
+        _claims.pop(scope, None)
+        if scope not in self._holders or self._process != os.getpid():
+            return
+        with locks.holding(self):
+            self._holders.remove(scope)
+            if not self._holders:
+                self._unlock_the_store()
+
+    def _is_wanted(self) -> bool:
+        in_other_processes = getattr(self._store, "has_waiters", lambda session: False)
+        return locks.has_waiters(self.name) or in_other_processes(self._session)
+
+    def _lock_the_store(self) -> None:
+        from concurrent.futures import Future
+
+        # Toolboxes of one process queue in memory, where waiting takes no file or connection.
+        locks.acquire(self.name)
+        try:
+            held = self._store.lock(self._session)
+            held.__enter__()
+        except BaseException:
+            locks.release(self.name)
+            raise
+        self._held, self._released = held, Future()
+
+    def _unlock_the_store(self) -> None:
+        held, self._held = self._held, None
+        assert held is not None and self._released is not None
+        try:
+            held.__exit__(None, None, None)
+        except Exception as error:
+            # What was saved is saved, and a lock that cannot be released expires.
+            cause = type(error).__name__
+            logging.getLogger("toolcrib").warning("Releasing a session failed: %s", cause)
+        finally:
+            locks.release(self.name)
+            self._released.set_result(None)

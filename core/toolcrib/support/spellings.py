@@ -1,0 +1,74 @@
+"""Finding one secret in a text, however it was escaped on the way."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import groupby
+
+# No spelling of one character is longer: four bytes of UTF-8, each with four backslashes and "xff".
+_LONGEST_SPELLING = 28
+
+
+class Secret:
+    """A value to be found as it is, JSON-escaped, in a repr, or URL-encoded, in any mix.
+
+    The pattern for all that is slow. But ASCII letters and digits are never escaped, so a plain
+    search for the runs of those rules out nearly every text, and shows where to look in the rest.
+
+    Attributes:
+        anchor: The longest such run. A text that lacks it lacks the secret.
+    """
+
+    def __init__(self, value: str) -> None:
+        self.value = value
+        self._runs = sorted(re.findall(r"[A-Za-z0-9]+", value), key=len, reverse=True)
+        self.anchor: str = self._runs[0] if self._runs else ""
+
+    def spans(self, text: str) -> Iterator[tuple[int, int]]:
+        """Where each occurrence starts and ends. They may overlap."""
+        if not all(run in text for run in self._runs[:3]):
+            return
+        reach = len(self.value) * _LONGEST_SPELLING
+        if len(text) <= 2 * reach or 2 * reach * text.count(self.anchor) >= len(text):
+            yield from (found.span() for found in self._pattern.finditer(text))
+            return
+        at = text.find(self.anchor)
+        while at >= 0:
+            nearby = self._pattern.finditer(text, max(at - reach, 0), at + reach)
+            yield from (found.span() for found in nearby)
+            at = text.find(self.anchor, at + len(self.anchor))
+
+    @cached_property
+    def _pattern(self) -> re.Pattern[str]:
+        return re.compile(_any_spelling(self.value))
+
+
+def _any_spelling(secret: str) -> str:
+    parts = []
+    for character, run in groupby(secret):
+        count = len(list(run))
+        if character.isascii() and character.isalnum():
+            parts.append(character * count)
+        elif character == "\\":
+            parts.append(rf"(?:\\|%5[cC]){{{count},{4 * count}}}")
+        else:
+            parts.append(f"(?:{'|'.join(_spellings(character))}){{{count}}}")
+    return "".join(parts)
+
+
+def _spellings(character: str) -> list[str]:
+    utf8 = character.encode(errors="surrogatepass")
+    escapes = {
+        json.dumps(character)[1:-1],
+        ascii(character)[1:-1],
+        f"\\u{ord(character):04x}",
+        "".join(f"\\x{byte:02x}" for byte in utf8),
+    }
+    escaped = [e.replace("\\", r"\\{1,4}") for e in sorted(escapes) if e[1:2].isalpha()]
+    escaped.append("".join(f"%(?:25)?{byte:02x}" for byte in utf8))
+    # Longer spellings come first, so that a "%" at the end takes its whole "%25".
+    spellings = [f"(?i:{'|'.join(escaped)})", r"\\{0,3}" + re.escape(character)]
+    return [*spellings, r"\+"] if character == " " else spellings

@@ -1,0 +1,173 @@
+"""What is worked out from a tool's definition: its signature, schema and validators."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Set
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from toolcrib.errors import DefinitionError
+from toolcrib.tools.declarations import schema_from_args
+from toolcrib.validation.schemas import Schema, copy_data
+from toolcrib.validation.signatures import (
+    Signature,
+    Unresolved,
+    named_layer,
+    remembered,
+    underlying,
+)
+
+if TYPE_CHECKING:
+    from toolcrib.validation.arguments import Arguments
+    from toolcrib.validation.outputs import Output
+
+DEFINE_ARGUMENTS = ("args", "parameters", "function_input")
+DEFINE_OUTPUT = ("output_schema", "function_output")
+# The attribute in which `@function_tool` leaves the classes that are local to a function's maker.
+LOCAL_TYPES = "_toolcrib_scope"
+
+_BUILT = ("signature", "arguments", "output")
+_BUILT_FROM = frozenset({"function", "default_params", "owner", *DEFINE_ARGUMENTS, *DEFINE_OUTPUT})
+# Base classes from these packages do not describe the tools that are built on them.
+_NO_DOCS = ("builtins", "abc", "typing", "toolcrib", "pydantic")
+
+
+class ToolSpec:
+    """The side of a `Tool` that is no part of the public API. Each piece is built on first use.
+
+    Attributes:
+        given: The arguments that the `Tool` was constructed with.
+        declared_schema: The arguments' schema, unless it is read from a signature or a model.
+        set_in_init: The fields that a class's instance may still set in its `__init__`.
+        copy_of: The name of the tool that a `use` setting made this one from.
+    """
+
+    set_in_init: frozenset[str] = frozenset()
+    copy_of: str | None = None
+
+    def __init__(self, given: dict[str, Any]) -> None:
+        self.given = given
+        self.declared_schema: Schema | None = None
+        if given["args"] is not None:
+            self.declared_schema = schema_from_args(given["args"])
+        elif given["parameters"] is not None:
+            self.declared_schema = copy_data(dict(given["parameters"]))
+
+    def inherit(self, original: ToolSpec, changed: Set[str]) -> None:
+        """Take over what still holds from the tool that this one is a changed copy of."""
+        self.set_in_init = original.set_in_init - changed
+        self.copy_of = original.copy_of
+        if _BUILT_FROM.isdisjoint(changed):
+            vars(self).update({k: vars(original)[k] for k in _BUILT if k in vars(original)})
+
+    def docstrings(self) -> list[str]:
+        """Where to look for descriptions, starting with the best place for the tool's own."""
+        function, owner = self.given["function"], self.given["owner"]
+        if function is None:
+            return []
+        named = named_layer(function)
+        holders = [named, underlying(function)]
+        if getattr(named, "__name__", "") == "__call__" and owner is not None:
+            cls = owner if isinstance(owner, type) else owner.__class__
+            holders[:0] = [c for c in cls.__mro__ if c.__module__.split(".")[0] not in _NO_DOCS]
+        return [holder.__doc__ for holder in holders if isinstance(holder.__doc__, str)]
+
+    @property
+    def schema(self) -> Schema:
+        """The arguments' JSON Schema. It is shared, so copy it before changing it."""
+        if self.declared_schema is not None:
+            return self.declared_schema
+        arguments = self.arguments
+        try:
+            return arguments.schema
+        except DefinitionError as error:
+            raise self._faulty(error) from None
+
+    @cached_property
+    def signature(self) -> Signature | None:
+        """The function's signature, or None for a script."""
+        function, owner = self.given["function"], self.given["owner"]
+        if function is None:
+            return None
+        hidden = frozenset(self.given["default_params"] or ())
+        owner_class = owner if isinstance(owner, type) else None
+
+        def read() -> Signature:
+            scope = dict(getattr(function, LOCAL_TYPES, ()))
+            if owner is not None:
+                members = vars(owner_class or owner.__class__)
+                scope.update({k: v for k, v in members.items() if isinstance(v, type)})
+            return Signature(function, owner_class is not None, hidden, scope)
+
+        signature: Signature = remembered(function, self._cache_key, read)
+        return signature
+
+    @cached_property
+    def arguments(self) -> Arguments:
+        """The validator of a call's arguments."""
+        try:
+            return self._build_arguments()
+        except DefinitionError as error:
+            raise self._faulty(error) from None
+
+    @cached_property
+    def output(self) -> Output | None:
+        """The validator of what the tool returns, if it declares that."""
+        from toolcrib.validation import outputs
+
+        try:
+            if self.given["function_output"] is not None:
+                return outputs.ModelOutput(self.given["function_output"])
+            if self.given["output_schema"] is not None:
+                return outputs.SchemaOutput(copy_data(dict(self.given["output_schema"])))
+        except DefinitionError as error:
+            raise self._faulty(error) from None
+        signature = self.signature
+        if signature is None or signature.is_generator:
+            return None
+        if signature.returns is Any or isinstance(signature.returns, Unresolved):
+            return None
+        output: Output | None = remembered(
+            self.given["function"], "output", lambda: outputs.annotated_output(signature.returns)
+        )
+        return output
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {key: value for key, value in vars(self).items() if key not in _BUILT}
+
+    @property
+    def _cache_key(self) -> tuple[object, ...]:
+        given = self.given
+        hidden = frozenset(given["default_params"] or ())
+        return (inspect.ismethod(given["function"]), isinstance(given["owner"], type), hidden)
+
+    def _build_arguments(self) -> Arguments:
+        declared, model = self.declared_schema, self.given["function_input"]
+        named = getattr(model, "model_fields", None) or (declared or {}).get("properties")
+        for name in self.given["default_params"] or ():
+            if name in (named or ()):
+                raise DefinitionError(
+                    f"{name!r} is both an argument and in default_params, which the model never "
+                    "sets. Drop one, or give the argument a default."
+                )
+        if model is not None:
+            from toolcrib.validation.typed import ModelArguments
+
+            return ModelArguments(model)
+        if declared is not None or (signature := self.signature) is None:
+            from toolcrib.validation.raw import SchemaArguments
+
+            return SchemaArguments(schema_from_args(()) if declared is None else declared)
+        from toolcrib.validation.typed import SignatureArguments
+
+        docstrings = tuple(self.docstrings())
+        arguments: Arguments = remembered(
+            self.given["function"],
+            (self._cache_key, docstrings),
+            lambda: SignatureArguments(signature, docstrings),
+        )
+        return arguments
+
+    def _faulty(self, error: DefinitionError) -> DefinitionError:
+        return DefinitionError(f"Tool {self.given['name']!r} is defined wrongly: {error}")
