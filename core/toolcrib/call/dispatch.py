@@ -29,8 +29,9 @@ from toolcrib.errors import ArgumentsError, ToolError, did_you_mean
 from toolcrib.result import MAX_TEXT, ToolResult
 from toolcrib.sessions.state import SessionState
 from toolcrib.support.context import Progress
+from toolcrib.support.cuts import listener
 from toolcrib.support.jsondata import encodable
-from toolcrib.support.masking import Masker
+from toolcrib.support.masking import CutSecrets, Masker
 from toolcrib.tools.tool import Tool
 
 CUT_OFF: Any = object()
@@ -83,6 +84,7 @@ class Dispatcher:
         """Make one call. Only a cancellation or Ctrl-C is raised."""
         started = perf_counter()
         call = None
+        cuts = listener.set(CutSecrets(self.masker)) if self.masker.active else None
         try:
             route = self._routes.get(name) or self._resolve(name)
             if arguments is CUT_OFF:
@@ -112,6 +114,7 @@ class Dispatcher:
             else:
                 invocation = self._invocation(waiter, route.tool, arguments, values, options)
                 call = invocation.call
+                cuts = cuts or listener.set(CutSecrets(self.masker))
                 result = await route.chain.run(invocation)
         except ToolError as error:
             result = failure(error, self.masker)
@@ -127,6 +130,8 @@ class Dispatcher:
             if self.hooks.finished:
                 seen = call or self._refused_call(name, arguments, result)
                 notify(self.hooks.finished, seen, result, self.masker)
+            if cuts is not None:
+                listener.reset(cuts)
         return result
 
     async def would_ask(

@@ -5,22 +5,26 @@ from typing import TYPE_CHECKING
 from toolcrib.support.lazy import lazy_exports
 
 if TYPE_CHECKING:
+    from toolcrib.support.bounded import BoundedOutput
+    from toolcrib.support.cuts import listen_for_cuts, mark_cut
     from toolcrib.support.environment import child_environment, home_folder
     from toolcrib.support.filelocks import file_lock
     from toolcrib.support.jsondata import json_data
     from toolcrib.support.paths import confine
-    from toolcrib.support.processes import BoundedOutput, end_process_tree, run_process
+    from toolcrib.support.processes import end_process_tree, run_process
 else:
     __getattr__ = lazy_exports(
         __name__,
         {
-            "BoundedOutput": "processes",
+            "BoundedOutput": "bounded",
             "child_environment": "environment",
             "confine": "paths",
             "end_process_tree": "processes",
             "file_lock": "filelocks",
             "home_folder": "environment",
             "json_data": "jsondata",
+            "listen_for_cuts": "cuts",
+            "mark_cut": "cuts",
             "run_process": "processes",
         },
     )
@@ -34,5 +38,7 @@ __all__ = [
     "home_folder",
     "json_data",
     "lazy_exports",
+    "listen_for_cuts",
+    "mark_cut",
     "run_process",
 ]

@@ -10,12 +10,15 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
+from toolcrib.support.cuts import listener
 from toolcrib.support.jsondata import json_data
 from toolcrib.support.spellings import Secret
 
 MASK = "***"
 # Masking a shorter value would blot out ordinary text, and so give the value away.
 SHORTEST_SECRET = 4
+# A longer secret is also known in parts, since the text around a cut might not hold all of it.
+_LONGEST_WHOLE = 1024
 
 _SCALARS = frozenset({str, int, float, bool, type(None)})
 _AUTHORS_TEXT = ("description", "title", "default", "const", "enum", "examples", "pattern")
@@ -59,6 +62,10 @@ class Masker:
         """Mask this value, and on its own the password in a URL and each long line of a key."""
         values = {secret, secret.strip()}
         values.update(line for line in map(str.strip, secret.splitlines()) if len(line) >= 16)
+        for line in secret.splitlines():
+            if len(line) > _LONGEST_WHOLE:
+                starts = [*range(0, len(line) - _LONGEST_WHOLE, _LONGEST_WHOLE), -_LONGEST_WHOLE]
+                values.update(line[start:][:_LONGEST_WHOLE] for start in starts)
         if password := re.match(r"[\w+.-]+://[^:/@]*:([^/]+)@", secret):
             from urllib.parse import unquote
 
@@ -115,14 +122,14 @@ class Masker:
 
     def text(self, text: str) -> str:
         """The text with known values masked."""
-        return _without(text, self._secrets()) if self.active else text
+        return _without(text, self._secrets_and_pieces()) if self.active else text
 
     def data(self, data: Any, by_key: bool = False) -> Any:
         """A copy of JSON data with known values masked, and with `by_key` secret-like keys."""
         if not self.active:
             return _mask(data, (), by_key)
         # One search of the whole is far quicker than one of each string.
-        secrets = self._secrets() if isinstance(data, str) else self.suspects(repr(data))
+        secrets = self._secrets_and_pieces() if isinstance(data, str) else self.suspects(repr(data))
         return _mask(data, secrets, by_key)
 
     def definitions(self, data: Any, are_names: bool = False) -> Any:
@@ -151,7 +158,7 @@ class Masker:
 
     def suspects(self, text: str) -> list[Secret]:
         """The secrets that may be in the text. This is quick, and most often there are none."""
-        return [secret for secret in self._secrets() if secret.anchor in text]
+        return [secret for secret in self._secrets_and_pieces() if secret.anchor in text]
 
     def _secrets(self) -> Sequence[Secret]:
         if self._variables:
@@ -163,6 +170,49 @@ class Masker:
             secrets = [known.get(value) or Secret(value) for value in values if value not in names]
             self._compiled = (values, secrets)
         return secrets
+
+    def _secrets_and_pieces(self) -> Sequence[Secret]:
+        cuts = listener.get()
+        if isinstance(cuts, CutSecrets) and cuts.places:
+            return [*self._secrets(), *cuts.pieces()]
+        return self._secrets()
+
+
+class CutSecrets:
+    """Listens to the cuts that one call's tool marks, and keeps the secrets that they split.
+
+    Attributes:
+        places: For each split secret as it was spelled, the offsets at which it was cut.
+    """
+
+    __slots__ = ("_masker", "_outer", "_pieces", "places")
+
+    def __init__(self, masker: Masker) -> None:
+        self.places: dict[str, set[int]] = {}
+        self._masker = masker
+        self._pieces: dict[str, Secret] = {}
+        # A tool that made this call may return what it is given, so it has to know as well.
+        self._outer = listener.get()
+
+    def __call__(self, text: str, at: int) -> None:
+        for secret in self._masker.suspects(text):
+            for start, end in secret.spans(text):
+                if start < at < end:
+                    self._split(text[start:end], at - start)
+        if self._outer is not None:
+            self._outer(text, at)
+
+    def pieces(self) -> list[Secret]:
+        return list(self._pieces.values())
+
+    def _split(self, spelled: str, at: int) -> None:
+        places = self.places.setdefault(spelled, {0, len(spelled)})
+        # A short page may hold only what lies between two cuts.
+        for other in list(places):
+            piece = spelled[min(at, other) : max(at, other)].strip()
+            if len(piece) >= SHORTEST_SECRET:
+                self._pieces.setdefault(piece, Secret(piece))
+        places.add(at)
 
 
 def _without(text: str, secrets: Sequence[Secret]) -> str:

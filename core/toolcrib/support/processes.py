@@ -14,34 +14,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from toolcrib.errors import ToolError
+from toolcrib.support.bounded import BoundedOutput
 
 # How long to keep reading after the exit, when a background child still holds the pipes.
 _DRAIN_SECONDS = 0.1
-
-
-class BoundedOutput:
-    """Keeps the start and the end of a stream, in at most `limit` bytes."""
-
-    def __init__(self, limit: int = 20_000) -> None:
-        self._half = max(limit // 2, 1)
-        self._head = bytearray()
-        self._tail = bytearray()
-        self._total = 0
-
-    def write(self, chunk: bytes) -> None:
-        """Take the next bytes."""
-        self._total += len(chunk)
-        room = self._half - len(self._head)
-        self._head += chunk[:room]
-        self._tail += chunk[room:][-self._half :]
-        del self._tail[: -self._half]
-
-    @property
-    def text(self) -> str:
-        """What was kept, as UTF-8, with a count of the bytes left out of the middle."""
-        dropped = self._total - len(self._head) - len(self._tail)
-        note = f"\n[... {dropped:,} bytes left out ...]\n".encode() if dropped else b""
-        return (self._head + note + self._tail).decode(errors="replace")
 
 
 @dataclass(frozen=True)
