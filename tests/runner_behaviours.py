@@ -33,6 +33,9 @@ from toolcrib import (
     ToolError,
     function_tool,
 )
+from toolcrib.support import mark_cut
+
+SECRET = "sk-live/Zq8x+Wv3TnB7e4KdRm9JpY2cHf6GsL"
 
 
 def has_started(folder):
@@ -366,6 +369,28 @@ class RunnerBehaviours:
         assert result.value == ["sk-very-private", "sk-very-private", "north", None]
         assert result.data == ["***", "***", "north", None]
         assert box["read"]() == [None] * 4
+
+    def test_a_secret_that_the_tool_cut_is_masked_though_it_was_not_declared(self, toolbox):
+        def start_of(text: str, fail: bool = False) -> str:
+            mark_cut(text, 30)
+            if fail:
+                raise ToolError(text[:30])
+            return text[:30]
+
+        async def in_a_thread(text: str) -> str:
+            return await asyncio.to_thread(start_of, text)
+
+        def reports(text: str, context: ToolContext) -> None:
+            context.progress(1, 1, start_of(text))
+
+        box, given, heard = toolbox(start_of, in_a_thread, reports), {"text": f"key {SECRET}"}, []
+        box.conceal(SECRET)
+
+        assert box.call("start_of", given).text == "key ***"
+        assert box.call("start_of", {**given, "fail": True}).error.message == "key ***"
+        assert asyncio.run(box.acall("in_a_thread", given)).text == "key ***"
+        box.call("reports", given, progress=lambda *update: heard.append(update))
+        assert heard[-1] == (1, 1, "key ***")
 
     def test_calls_overlap_and_a_crash_fails_one_alone(self, toolbox, folder):
         def bystander() -> str:

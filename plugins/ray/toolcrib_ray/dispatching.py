@@ -15,12 +15,12 @@ from functools import cache
 from typing import Any
 
 from toolcrib import Call, Tool, ToolError
-from toolcrib.support import child_environment
+from toolcrib.support import child_environment, mark_cut
 from toolcrib_isolation import Packer
 from toolcrib_ray import worker
 from toolcrib_ray.capacity import Capacity
 from toolcrib_ray.failures import loss, setup_failure
-from toolcrib_ray.flights import Flight, Flights
+from toolcrib_ray.flights import Flight, Flights, Listeners
 from toolcrib_ray.library import if_connected, ray
 
 _READ_ONLY_ATTEMPTS = 4
@@ -55,7 +55,7 @@ class Dispatcher:
     def connected(self) -> bool:
         return bool(ray.is_initialized())
 
-    async def warm(self, call: Call, progress: Callable[..., None]) -> None:
+    async def warm(self, call: Call) -> None:
         """Have Ray build the tool's environment, and start a worker in it, on a node that fits."""
         tool, group = call.tool, _group(call)
         if (tool.requirements, group) in self._warm:
@@ -68,7 +68,7 @@ class Dispatcher:
                 runtime_env=_runtime_env(tool, group),
             )
             with suppress(ray.exceptions.RayError):  # The call itself may fare better.
-                await self._fly(tool, lambda: Flight(task.remote(b""), False, False), progress)
+                await self._fly(tool, lambda: Flight(task.remote(b""), False, False), {})
                 self._warm.add((tool.requirements, group))
 
     async def run(
@@ -79,13 +79,14 @@ class Dispatcher:
         # Ray passes bytes as they are, and would take far longer over an object.
         packed = pickle.dumps(parcel, pickle.HIGHEST_PROTOCOL)
         streams = self._direct and parcel.context is not None
+        listeners: Listeners = {"progress": progress, "cut": mark_cut}
         if parcel.resident is None:
             task, gentle = self._task(tool, group, streams)
             reply = await self._anywhere(
-                tool, lambda: Flight(task.remote(packed), streams, gentle), progress
+                tool, lambda: Flight(task.remote(packed), streams, gentle), listeners
             )
         else:
-            reply = await self._at_home(tool, group, id(settings), packed, streams, progress)
+            reply = await self._at_home(tool, group, id(settings), packed, streams, listeners)
         return self._packer.unpack(call, reply)
 
     def reset(self, settings: Mapping[str, Any]) -> None:
@@ -100,12 +101,12 @@ class Dispatcher:
         _dismiss(actors)
 
     async def _anywhere(
-        self, tool: Tool, submit: Callable[[], Flight], progress: Callable[..., None]
+        self, tool: Tool, submit: Callable[[], Flight], listeners: Listeners
     ) -> Any:
         attempts = _READ_ONLY_ATTEMPTS if tool.read_only else 1
         for _ in range(attempts):
             try:
-                return await self._fly(tool, submit, progress)
+                return await self._fly(tool, submit, listeners)
             except ray.exceptions.RayError as error:
                 failure = loss(tool, error, attempts, resident=False)
         raise failure
@@ -117,7 +118,7 @@ class Dispatcher:
         home: int,
         packed: bytes,
         streams: bool,
-        progress: Callable[..., None],
+        listeners: Listeners,
     ) -> Any:
         actor = None
 
@@ -131,7 +132,7 @@ class Dispatcher:
             return Flight(method.remote(packed), streams, True, actor)
 
         try:
-            return await self._fly(tool, submit, progress)
+            return await self._fly(tool, submit, listeners)
         except BaseException as error:
             with self._lock:
                 if actor is not None and self._actors.get(home) is actor:
@@ -141,14 +142,12 @@ class Dispatcher:
                 raise loss(tool, error, 1, resident=True) from None
             raise
 
-    async def _fly(
-        self, tool: Tool, submit: Callable[[], Flight], progress: Callable[..., None]
-    ) -> Any:
+    async def _fly(self, tool: Tool, submit: Callable[[], Flight], listeners: Listeners) -> Any:
         if not ray.is_initialized():  # Submitting would start a cluster.
             raise ToolError("This process has disconnected from Ray.", "interrupted")
         flight = self._flights.launch(submit)
         try:
-            return await flight.reply(progress, self._direct and len(self._flights) > _FEW)
+            return await flight.reply(listeners, self._direct and len(self._flights) > _FEW)
         except asyncio.CancelledError:
             await flight.stopped()
             raise

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import threading
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from concurrent import futures
 from contextlib import suppress
 from typing import Any
@@ -19,6 +19,9 @@ _GRACE_SECONDS = 2
 # How long to wait for word of that, from a node that may be unreachable.
 _STOP_SECONDS = 15
 _WATCH_SECONDS = 0.5
+
+# The function in the host that gets each kind of report from a worker.
+Listeners = Mapping[str, Callable[..., None]]
 
 
 class Flight:
@@ -52,7 +55,7 @@ class Flight:
             ended = self._ended = last.future()
         return ended
 
-    async def reply(self, progress: Callable[..., None], in_batch: bool) -> Any:
+    async def reply(self, listeners: Listeners, in_batch: bool) -> Any:
         if not self._streams:
             if in_batch and (reply := await collect(self._handle)) is not None:
                 return reply
@@ -60,8 +63,8 @@ class Flight:
         async for reference in self._handle:
             if isinstance(item := await reference, bytes):
                 return item
-            for update in item:
-                progress(*update)
+            for kind, *details in item:
+                listeners[kind](*details)
         raise ray.exceptions.TaskCancelledError
 
     def stop(self, reason: ToolError | None = None) -> None:

@@ -74,7 +74,7 @@ class RayRunner:
         if dispatcher is None or not dispatcher.connected():
             dispatcher = await self._connected()
         if call.tool.timeout is not None:
-            await dispatcher.warm(call, progress)
+            await dispatcher.warm(call)
 
     async def run(
         self, call: Call, settings: Mapping[str, Any], state: Any, progress: Progress

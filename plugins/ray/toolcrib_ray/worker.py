@@ -41,7 +41,7 @@ def perform_here(packed: bytes) -> bytes:
     This saves two changes of thread, for a plain sync function. Ray stops it by killing the worker.
     """
     _hide_the_nodes_variables()
-    return _run(pickle.loads(packed), None) if packed else b""
+    return _run(pickle.loads(packed)) if packed else b""
 
 
 def perform(packed: bytes) -> bytes:
@@ -49,7 +49,7 @@ def perform(packed: bytes) -> bytes:
     parcel = pickle.loads(packed)
     events: SimpleQueue[Any] = SimpleQueue()
     try:
-        _jobs().put((partial(_run, parcel, None), events))
+        _jobs().put((partial(_run, parcel), events))
         reply: bytes = _next(events)
     except BaseException:
         _abort()
@@ -57,15 +57,21 @@ def perform(packed: bytes) -> bytes:
 
 
 def stream(packed: bytes) -> Iterator[Any]:
-    """The same, but lists of progress updates come before the reply."""
+    """The same, but lists of what the tool reported come before the reply.
+
+    Each report is a tuple that starts with its kind, which is `progress` or `cut`.
+    """
     parcel = pickle.loads(packed)
     events: SimpleQueue[Any] = SimpleQueue()
 
+    def send(*report: Any) -> None:
+        events.put(report)
+
     def report(done: Any, total: Any = None, message: Any = "") -> None:
-        events.put((_number(done), None if total is None else _number(total), str(message)))
+        send("progress", _number(done), None if total is None else _number(total), str(message))
 
     try:
-        _jobs().put((partial(_run, parcel, report), events))
+        _jobs().put((partial(_run, parcel, progress=report, on_cut=partial(send, "cut")), events))
         event = _next(events)
         while not isinstance(event, bytes):
             updates = [event]
@@ -73,7 +79,7 @@ def stream(packed: bytes) -> Iterator[Any]:
                 if isinstance(event := _next(events), bytes):
                     break
                 updates.append(event)
-            yield updates[-_MOST_UPDATES:]
+            yield _thinned(updates)
             if not isinstance(event, bytes):
                 _check_wanted()
                 event = _next(events)
@@ -97,11 +103,18 @@ class Resident:
         events.get()
 
 
-def _run(parcel: Any, report: Callable[..., None] | None) -> bytes:
+def _thinned(reports: list[tuple[Any, ...]]) -> list[tuple[Any, ...]]:
+    """Leave out all but the last progress updates of a burst."""
+    updates = [index for index, report in enumerate(reports) if report[0] == "progress"]
+    outdated = set(updates[:-_MOST_UPDATES])
+    return [report for index, report in enumerate(reports) if index not in outdated]
+
+
+def _run(parcel: Any, **listeners: Callable[..., None]) -> bytes:
     _kept[parcel.object_key] = parcel
     _kept.move_to_end(parcel.object_key)
     _keep_at_most(_KEPT_OBJECTS)
-    reply: bytes = parcel.run(report, keep=True)
+    reply: bytes = parcel.run(keep=True, **listeners)
     return reply
 
 

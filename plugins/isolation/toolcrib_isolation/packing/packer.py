@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from toolcrib import Image, StatelessTool, ToolError
-from toolcrib.support import child_environment
+from toolcrib.support import child_environment, mark_cut
 from toolcrib_isolation.packing.parcel import Parcel
 from toolcrib_isolation.packing.pickling import Pickling, is_flat
 
@@ -80,6 +80,8 @@ class Packer:
 
     def unpack(self, call: Call, reply: bytes) -> tuple[Any, Any]:
         """What `Runner.run` should return, given what `parcel.run` did.
+
+        Call it inside `Runner.run`, so that a secret which the tool cut in two is masked.
 
         Raises:
             ToolError: If the tool failed.
@@ -156,6 +158,8 @@ def read_message(call: Call, line: bytes) -> dict[str, Any]:
 
 
 def outcome(call: Call, reply: Mapping[str, Any]) -> tuple[Any, Any]:
+    for text, at in reply.get("cuts", ()):
+        mark_cut(text, at)
     if "error" in reply:
         raise ToolError(reply["error"], reply["kind"])
     value = reply["value"]

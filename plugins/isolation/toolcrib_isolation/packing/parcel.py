@@ -14,12 +14,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from toolcrib import Image, ToolContext, ToolError, ToolInstance
-from toolcrib.support import json_data
+from toolcrib.support import json_data, listen_for_cuts
 
 if TYPE_CHECKING:
     import asyncio
 
 Progress = Callable[[float, float | None, str], None]
+CutListener = Callable[[str, int], None]
 
 _encode = json.JSONEncoder(separators=(",", ":")).encode
 _path = lru_cache(maxsize=256)(Path)
@@ -48,7 +49,13 @@ class Parcel(NamedTuple):
     context: tuple[str, str | None, list[str], bytes | str] | None
     resident: str | None
 
-    def run(self, progress: Progress | None = None, *, keep: bool = False) -> bytes:
+    def run(
+        self,
+        progress: Progress | None = None,
+        *,
+        keep: bool = False,
+        on_cut: CutListener | None = None,
+    ) -> bytes:
         """Run the call here, and give a line of JSON for `Packer.unpack`.
 
         It changes this process's directory, and for the call its environment, so run one at a
@@ -57,9 +64,15 @@ class Parcel(NamedTuple):
         Args:
             progress: Gets what the tool reports.
             keep: Keep the tool's object for later calls, and close it when this process exits.
+            on_cut: Gets each cut as the tool marks it, to be given to `mark_cut` in the host.
+                By default they go in the reply, which is too late for a progress message.
         """
+        cuts: list[tuple[str, int]] = []
         try:
-            with _exported(self.variables) if self.variables else _NOTHING:
+            with (
+                _exported(self.variables) if self.variables else _NOTHING,
+                listen_for_cuts(on_cut or (lambda text, at: cuts.append((text, at)))),
+            ):
                 try:
                     reply = self._perform(progress)
                 finally:
@@ -67,6 +80,8 @@ class Parcel(NamedTuple):
                         release(self.object_key)
         except (Exception, SystemExit, BaseExceptionGroup) as error:
             reply = _failure(self.name, error)
+        if cuts:
+            reply["cuts"] = list(dict.fromkeys(cuts))
         return _encode(reply).encode() + b"\n"
 
     def release(self) -> None:

@@ -10,9 +10,10 @@ import pickle
 import sys
 import threading
 from contextlib import suppress
+from functools import partial
 from typing import Any, NoReturn
 
-from toolcrib_isolation.packing.parcel import Parcel, Progress, release_all
+from toolcrib_isolation.packing.parcel import Parcel, release_all
 
 # It starts a line of its own, because the interpreter may have printed something already.
 READY = b'\n{"ready":true}\n'
@@ -30,18 +31,20 @@ class _Replies:
             self._stream.write(line)
             self._stream.flush()
 
-    def reporter(self) -> Progress:
-        """Progress for one call. A thread that outlives it is not heard in the next."""
+    def answer(self, parcel: Parcel) -> None:
+        """Run one call. A thread that outlives it is not heard in the next."""
         call = self._call = object()
 
-        def report(done: Any, total: Any = None, message: Any = "") -> None:
-            update = [_number(done), None if total is None else _number(total), str(message)]
+        def send(kind: str, *details: Any) -> None:
             with self._lock:
                 if self._call is call:
-                    self._stream.write(json.dumps({"progress": update}).encode() + b"\n")
+                    self._stream.write(json.dumps({kind: details}).encode() + b"\n")
                     self._stream.flush()
 
-        return report
+        def report(done: Any, total: Any = None, message: Any = "") -> None:
+            send("progress", _number(done), None if total is None else _number(total), str(message))
+
+        self.finish(parcel.run(report, keep=True, on_cut=partial(send, "cut")))
 
 
 def serve(requests: int, replies: int) -> NoReturn:
@@ -57,8 +60,7 @@ def serve(requests: int, replies: int) -> NoReturn:
     incoming, outgoing, pid = os.fdopen(requests, "rb"), _Replies(replies), os.getpid()
     outgoing.finish(READY)
     while header := incoming.read(8):
-        parcel = Parcel._make(pickle.loads(incoming.read(int.from_bytes(header))))
-        outgoing.finish(parcel.run(outgoing.reporter() if parcel.context else None, keep=True))
+        outgoing.answer(Parcel._make(pickle.loads(incoming.read(int.from_bytes(header)))))
         if os.getpid() != pid:
             os._exit(0)  # The tool forked, and both halves returned.
     release_all()

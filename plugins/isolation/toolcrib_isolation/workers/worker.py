@@ -14,7 +14,7 @@ from importlib.resources import files
 from typing import TYPE_CHECKING, Any
 
 from toolcrib import ToolError
-from toolcrib.support import BoundedOutput
+from toolcrib.support import BoundedOutput, mark_cut
 from toolcrib_isolation.children import Child, describe_exit
 from toolcrib_isolation.packing.packer import read_message
 from toolcrib_isolation.packing.parcel import Parcel, Progress
@@ -79,6 +79,9 @@ class Worker:
             message = read_message(call, line)
             if "progress" in message:
                 progress(*message["progress"])
+                continue
+            if "cut" in message:
+                mark_cut(*message["cut"])
                 continue
             if "value" in message:
                 self._loaded.add(loaded)
