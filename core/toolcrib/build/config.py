@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import os
 import re
 import tomllib
@@ -31,7 +32,21 @@ def toolbox_arguments(path: str | os.PathLike[str], overrides: dict[str, Any]) -
     for layer in (config.get("settings"), overrides.get("settings")):
         for name, section in Settings(layer).sections.items():
             settings[name] = {**settings.get(name, {}), **section}
+    if "rules" in overrides:
+        _warn_of_dropped_rules(file, config.get("rules", {}), overrides["rules"])
     return {"tools": [], **config, **overrides, "settings": settings}
+
+
+def _warn_of_dropped_rules(file: Path, in_file: Mapping[str, Any], keyword: Any) -> None:
+    given = keyword if isinstance(keyword, Mapping) else {}
+    # Someone who gives denials of their own has thought about what is restricted.
+    for rule in () if "deny" in given else ("deny", "ask"):
+        if in_file.get(rule) and rule not in given:
+            logging.getLogger("toolcrib").warning(
+                "The rules keyword replaces all the rules of %s, so its %s rule %r no longer "
+                "holds. Repeat it in the keyword, or give an empty %r list there.",
+                *(file, rule, in_file[rule], rule),
+            )
 
 
 def store_of(path: str) -> str | Path | None:

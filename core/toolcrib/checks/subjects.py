@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import chdir, contextmanager
 
 from toolcrib.build.bound import BoundTool
 from toolcrib.errors import ToolError
@@ -45,7 +45,9 @@ class ToolSubject:
         """Call the tool with each example, if that was asked for. Gives those that failed."""
         failed = []
         for number, example in enumerate(self.tool.examples if self.runnable else (), 1):
-            error = self.toolbox.call(self.tool.name, example).error
+            # A tool may open a relative path without asking its context.
+            with chdir(self.toolbox.cwd):
+                error = self.toolbox.call(self.tool.name, example).error
             if error is None:
                 continue
             if error.kind in ("not_configured", "approval_required"):

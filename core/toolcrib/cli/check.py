@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from contextlib import redirect_stdout
+from contextlib import nullcontext, redirect_stdout
 from dataclasses import asdict, replace
 
 import click
@@ -40,10 +40,15 @@ def command(
     """
     from toolcrib.checks.rules import NOT_CHECKED, checks_of
     from toolcrib.checks.survey import EVERYTHING, survey
+    from toolcrib.cli.scratch import in_scratch_folder
 
     chosen = selectors or (() if options.config else (EVERYTHING,))
     # An example's call must not touch a saved session, and a plugin's print is not a result.
-    with redirect_stdout(sys.stderr), survey(chosen, replace(options, session=None).open) as found:
+    with (
+        redirect_stdout(sys.stderr),
+        in_scratch_folder(options) if run else nullcontext(options) as placed,
+        survey(chosen, replace(placed, session=None).open) as found,
+    ):
         found.allow_running(run)
         # Several rules may be held up for one reason.
         distinct = dict.fromkeys(

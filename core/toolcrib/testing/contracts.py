@@ -16,6 +16,7 @@ import pytest
 from toolcrib.checks.rules import NOT_CHECKED, Check, checks_of
 from toolcrib.checks.survey import survey
 from toolcrib.cli.options import ToolboxOptions
+from toolcrib.cli.scratch import in_scratch_folder
 from toolcrib.contracts.problem import Problem
 from toolcrib.discovery.catalogue import CORE, catalogue, source_name
 from toolcrib.errors import did_you_mean
@@ -113,6 +114,8 @@ def _checks(config: pytest.Config) -> list[Check]:
     stack = ExitStack()
     config.add_cleanup(stack.close)
     try:
+        if config.getoption("toolcrib_run"):
+            options = stack.enter_context(in_scratch_folder(options))
         selectors = [f"{source}:*" for source in sources]
         found = stack.enter_context(survey(selectors, partial(options.open, approve=None)))
         found.allow_running(config.getoption("toolcrib_run"))
