@@ -29,9 +29,9 @@ from toolcrib.discovery.hooks import installed_hooks
 from toolcrib.errors import did_you_mean
 from toolcrib.policy.rules import Rules, checked_mode, checked_rules
 from toolcrib.result import ToolResult
-from toolcrib.sessions.records import Records, Session
+from toolcrib.sessions.data import Session
+from toolcrib.sessions.records import Records
 from toolcrib.sessions.state import SessionState
-from toolcrib.sessions.stores import checked_store
 from toolcrib.support.context import Progress
 from toolcrib.support.masking import Masker
 from toolcrib.tools.tool import Tool
@@ -86,10 +86,14 @@ class Toolbox:
             raise ValueError("approve is a function of a call. To run all, use mode='auto'.")
         self._approve = approve
         self._settings = Settings(settings)
-        opened = checked_store(store, session)
         environ = os.environ if environ is None else environ
         self._masker = Masker(environ)
         self._surroundings = Surroundings(checked_root(root), environ, ProtectedPaths(), context)
+        opened = None
+        if store is not None or session is not None:
+            from toolcrib.sessions.sharing import checked_store
+
+            opened = checked_store(store, session)
         self._session = SessionState(Records(opened, session), self._surroundings.root)
         self._cleanup = Cleanup(self, self._masker)
         self._base: Toolbox | None = None
@@ -273,6 +277,15 @@ class Toolbox:
         """
         self._session.approvals.drop_call(call_id)
 
+    def forget(self, key: str) -> None:
+        """Drop what is recorded for a key of `call` or `respond`, once it cannot be repeated.
+
+        This frees the room that its results take. A repeat would run again.
+        """
+        from toolcrib.call.save import forget
+
+        drive(forget(self._session, key))
+
     def needs_approval(self, name: str, arguments: _Arguments = None) -> bool:
         """Whether a call would wait in `pending`, decisions apart. Nothing runs or is recorded.
 
@@ -333,7 +346,7 @@ class Toolbox:
         return self._masker.text(text)
 
     def on_close(self, callback: Callable[[], Any]) -> None:
-        """Call a function, which may be async, when the toolbox closes."""
+        """Call a function, which may be async, when the toolbox closes in this process."""
         self._cleanup.add(callback)
 
     def close(self) -> None:
@@ -395,7 +408,7 @@ class Toolbox:
         for path in getattr(opened, "paths", ()):
             self.protect(path)
         if opened is not store and (close := getattr(opened, "close", None)):
-            self.on_close(close)
+            self._cleanup.add(close, after_fork=True)
 
     def _extend(self, tools: list[Any], plugins: list[object], configured: int) -> ToolSelector:
         """Add plugins and tools. The first `configured` plugins have had their settings."""

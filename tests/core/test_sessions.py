@@ -1,7 +1,9 @@
 import os
 import sqlite3
 import stat
+import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, nullcontext
 from pathlib import Path
 
@@ -223,3 +225,21 @@ def test_a_session_in_format_1_opens_whole(tmp_path):
         assert answers(box.respond(response, "openai")) == ['["answered"]', '["paused"]']
     assert entries(path) == ["keyed", "answered", "approved", "paused"]
     assert witness.read_text().split() == ["approved", "paused"]
+
+
+@pytest.mark.parametrize("session", [None, "s"])
+def test_a_plugins_lock_loses_no_update_and_its_writes_are_all_or_nothing(crib, session):
+    box = crib.toolbox([], session=session)
+
+    def count(_):
+        data = crib.toolbox([], session=session).session if session else box.session
+        with data.lock("tally"):
+            number = data.get("a") or 0
+            time.sleep(0.001)
+            data.update({"a": number + 1, "b": number + 1})
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(count, range(20)))
+    with pytest.raises(ValueError, match="'b' must be JSON"):
+        box.session.update({"a": 0, "b": object()})
+    assert (box.session.get("a"), box.session.get("b")) == (20, 20)

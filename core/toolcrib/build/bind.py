@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Iterable, Mapping
+from functools import partial
 from typing import Any
 
 from toolcrib.build.bound import BoundTool, Selection, ToolOwner
 from toolcrib.build.cleanup import Cleanup
 from toolcrib.build.settings import EVERY_TOOL, Settings
+from toolcrib.concurrency.forks import PerProcess
 from toolcrib.contracts.extensions import Runner
 from toolcrib.discovery.catalogue import RUNNERS, Catalogue
 from toolcrib.discovery.hooks import Hooks
@@ -24,6 +27,12 @@ from toolcrib.tools.instances import InlineInstance
 from toolcrib.tools.tool import Tool, spec_of
 from toolcrib.validation.settings import constructor_of
 
+_log = logging.getLogger("toolcrib")
+
+_LEFT_INLINE = (
+    "%(tool)s declares that it runs inline, so the runner %(runner)r does not apply to it. Set "
+    "its runner in a section of its own, to 'inline' if that is what you want."
+)
 _RUNNER_PACKAGES = {
     **dict.fromkeys(("process", "venv", "sandbox", "container"), "isolation"),
     "ray": "ray",
@@ -44,13 +53,15 @@ class Binder:
         self._settings = settings
         self._masker = masker
         self._cleanup = cleanup
+        self._is_for_a_view = False
         self._owners: dict[int, ToolOwner] = {}
         self._state_keys: set[str] = set()
-        self._runners: list[tuple[str, object, Runner]] = []
+        self._runners: list[tuple[str, object, PerProcess[Runner]]] = []
 
     def for_view(self, cleanup: Cleanup) -> Binder:
         """A binder that shares the objects and runners made so far, and owns any more."""
         binder: Binder = Binder(self._installed, self._settings, self._masker, cleanup)
+        binder._is_for_a_view = True
         binder._owners = dict(self._owners)
         binder._state_keys = set(self._state_keys)
         binder._runners = list(self._runners)
@@ -61,6 +72,7 @@ class Binder:
         members: dict[ToolOwner, list[Selection]] = {}
         for selection, owner in zip(selections, owners, strict=True):
             members.setdefault(owner, []).append(selection)
+            self._check_agreement(owner, selection)
         for owner, sharing in members.items():
             if owner.instance is None and owner.problem is None:
                 self._construct(owner, sharing)
@@ -80,6 +92,9 @@ class Binder:
             self._settings.offer(_sections(selected, tool), ())
             self._settings.offer(_own_sections(selected), ["use"] if selection.is_copy else ())
             tool = _with_common_settings(tool, given, own)
+            is_left_inline = tool.runner == "inline" != given.get("runner", "inline")
+            if is_left_inline and not (tool.delegates or self._is_for_a_view):
+                _log.warning(_LEFT_INLINE, {"tool": tool.name, "runner": given["runner"]})
         self._masker.watch(tool.secrets, tool.env)
         if hidden_arguments := spec_of(tool).given["default_params"]:
             self._masker.learn(hidden_arguments)
@@ -146,7 +161,35 @@ class Binder:
             owner.problem = self._not_constructed(tool, error, bool(owner.settings))
             return
         if tool.owner is not None:
-            self._adopt(instance, [selection.tool for selection in sharing], borrowed=not is_class)
+            tools = [selection.tool for selection in sharing]
+            self._adopt(instance, tools, borrowed=not is_class)
+            # An object that has to be closed holds something that two processes must not share.
+            if is_class and instance.closers(tools):
+                owner.renewed = PerProcess(instance, partial(self._renewed, owner, tools))
+
+    def _renewed(self, owner: ToolOwner, tools: list[Tool], old: InlineInstance) -> InlineInstance:
+        instance = InlineInstance(old.tool, owner.settings)
+        instance.take_state_of(old)
+        self._adopt(instance, tools, borrowed=False)
+        return instance
+
+    def _check_agreement(self, owner: ToolOwner, selection: Selection) -> None:
+        """Refuse to give the methods of one object different values of a setting."""
+        tool = selection.tool
+        given, own = self._settings_for(selection, tool)
+        if not (given and isinstance(tool.owner, type)):
+            return
+        # An object that exists already has had the default for all that it was not given.
+        for key in given.keys() & _setting_names(tool.owner, own):
+            first = (owner.instance.tool.name, None) if owner.instance else (tool.name, given[key])
+            other, value = owner.given.setdefault(key, first)
+            if value is not given[key] and value != given[key]:
+                raise ValueError(
+                    f"{other} and {tool.name} are methods of one {tool.owner.__name__}, so they "
+                    f"cannot have different values of the setting {key!r}. Give both the same "
+                    f"value, or give one an object of its own, with a section that has "
+                    f"use = {tool.name!r} and another name."
+                )
 
     def _adopt(self, instance: InlineInstance, tools: list[Tool], borrowed: bool) -> None:
         """Mask the secrets that an object holds, and see that it gets closed."""
@@ -165,9 +208,7 @@ class Binder:
     ) -> dict[str, Any]:
         """The validated arguments for a tool's or a runner's constructor."""
         constructor = constructor_of(cls)
-        names = set(constructor.names)
-        if constructor.takes_any:
-            names.update(key for key in own if key not in (*EVERY_TOOL, "use"))
+        names = _setting_names(cls, own)
         self._settings.offer(sections, names)
         try:
             chosen = {key: value for key, value in given.items() if key in names}
@@ -189,7 +230,9 @@ class Binder:
         cause = error.message if isinstance(error, ToolError) else describe_exception(error)
         return DefinitionError(f"{tool.name} could not be set up: {cause}")
 
-    def _runner(self, tool: Tool, sections: list[str], given: Mapping[str, Any]) -> Runner:
+    def _runner(
+        self, tool: Tool, sections: list[str], given: Mapping[str, Any]
+    ) -> PerProcess[Runner]:
         try:
             cls = self._runner_class(tool, given)
         except DefinitionError:
@@ -199,12 +242,17 @@ class Binder:
         for name, settings, existing in self._runners:
             if (name, settings) == (tool.runner, arguments):
                 return existing
-        try:
-            runner: Runner = cls(**arguments)
-        except Exception as error:
-            raise self._not_constructed(tool, error, bool(arguments)) from None
+
+        def make(_inherited: object = None) -> Runner:
+            try:
+                made: Runner = cls(**arguments)
+            except Exception as error:
+                raise self._not_constructed(tool, error, bool(arguments)) from None
+            self._cleanup.add(made.close)
+            return made
+
+        runner = PerProcess(make(), make)
         self._runners.append((tool.runner, arguments, runner))
-        self._cleanup.add(runner.close)
         return runner
 
     def _runner_class(self, tool: Tool, given: Mapping[str, Any]) -> Any:
@@ -217,6 +265,15 @@ class Binder:
         if tool.runner not in known and "runner" in given:
             raise ValueError(message + did_you_mean(tool.runner, known))
         raise DefinitionError(message)
+
+
+def _setting_names(cls: type, own: Iterable[str]) -> set[str]:
+    """The settings that a class takes. Its `**kwargs` takes only those given for its own tools."""
+    constructor = constructor_of(cls)
+    names = set(constructor.names)
+    if constructor.takes_any:
+        names.update(key for key in own if key not in (*EVERY_TOOL, "use"))
+    return names
 
 
 def _own_sections(*tools: Tool) -> list[str]:

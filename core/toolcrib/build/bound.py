@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from toolcrib.concurrency.forks import PerProcess
 from toolcrib.contracts.extensions import Runner
 from toolcrib.errors import ToolError
 from toolcrib.tools.instances import InlineInstance
@@ -37,10 +38,12 @@ class Abandoned(NamedTuple):
 
     Attributes:
         deadline: When the tool's timeout is up, by `time.monotonic`; None if it has none.
+        process: The id of the process whose thread it is.
     """
 
     future: Future[Any]
     deadline: float | None
+    process: int
 
 
 class ToolOwner:
@@ -54,6 +57,8 @@ class ToolOwner:
         problem: Why it could not.
         settings: The constructor's validated arguments.
         functions: The methods that are tools.
+        renewed: Gives the instance for this process, if a forked child needs one of its own.
+        given: The settings that were given for the constructor, each with the tool it was for.
         abandoned: The last call of a stateful object, if its caller stopped waiting for it.
     """
 
@@ -64,6 +69,8 @@ class ToolOwner:
         self.lacks_settings = False
         self.settings: Mapping[str, Any] = {}
         self.functions: list[Any] = []
+        self.renewed: PerProcess[InlineInstance] | None = None
+        self.given: dict[str, tuple[str, Any]] = {}
         self.abandoned: Abandoned | None = None
         self._tool = tool
         self._state: Any = None
@@ -102,25 +109,34 @@ class BoundTool:
 
     Attributes:
         selection: How it was asked for.
-        runner: None for a tool that runs inline.
         problem: Why its calls are `not_configured`, if they are.
     """
 
-    __slots__ = ("owner", "problem", "runner", "selection", "tool")
+    __slots__ = ("_runner", "owner", "problem", "selection", "tool")
 
     def __init__(
         self,
         tool: Tool,
         selection: Selection,
         owner: ToolOwner,
-        runner: Runner | None,
+        runner: PerProcess[Runner] | None,
         problem: ToolError | None,
     ) -> None:
         self.tool = tool
         self.selection = selection
         self.owner = owner
-        self.runner = runner
+        self._runner = runner
         self.problem = problem
+
+    @property
+    def runner(self) -> Runner | None:
+        """This process's runner; None for a tool that runs inline."""
+        return None if self._runner is None else self._runner.get()
+
+    def renew_after_fork(self) -> None:
+        """In a forked child, replace an object that may hold the parent's connections."""
+        if self.owner.renewed is not None:
+            self.owner.instance = self.owner.renewed.get()
 
     def instance(self) -> InlineInstance | None:
         """The tool on its owner's object, if that could be constructed here."""

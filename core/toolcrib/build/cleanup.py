@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import inspect
 import logging
+import os
 import sys
 import threading
 import weakref
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from toolcrib.concurrency.waiter import BLOCKING, Waiter, drive, start_thread
+from toolcrib.concurrency.forks import leave_to_the_parent
+from toolcrib.concurrency.waiter import BLOCKING, Waiter, drive, running_loop, start_thread
 from toolcrib.errors import describe_exception
 from toolcrib.support.masking import Masker
 
@@ -22,6 +25,8 @@ class _Closer(NamedTuple):
     awaited: Callable[[], Any]
     # The caller made the object, and may still use it after an unclosed toolbox is collected.
     borrowed: bool
+    # The only process that may run it, or None for any.
+    process: int | None
 
 
 class Cleanup:
@@ -49,26 +54,43 @@ class Cleanup:
         close: Callable[[], Any],
         aclose: Callable[[], Any] | None = None,
         borrowed: bool = False,
+        after_fork: bool = False,
     ) -> None:
+        """Add something to close. A forked child leaves it to the parent, unless `after_fork`."""
         if self._finalizer is None and (toolbox := self._toolbox()) is not None:
             self._finalizer = weakref.finalize(toolbox, self._close_abandoned)
-        self._closers.append(_Closer(close, aclose or close, borrowed))
+        process = None if after_fork else os.getpid()
+        self._closers.append(_Closer(close, aclose or close, borrowed, process))
 
     async def close(self, waiter: Waiter) -> None:
         self.closed = True
         if self._finalizer is not None:
             self._finalizer.detach()
-        for view in list(self._views or ()):
-            await view.close(waiter)
-        while self._closers:
-            with suppress(IndexError):  # Another thread is closing too.
-                await self._run(self._closers.pop(), waiter)
+        try:
+            for view in list(self._views or ()):
+                await view.close(waiter)
+            while self._closers:
+                with suppress(IndexError):  # Another thread is closing too.
+                    await self._run(self._closers.pop(), waiter)
+        except BaseException:
+            # A server cancels a request whose client hung up, and its processes must still end.
+            if waiter is not BLOCKING:
+                start_thread(lambda: drive(self.close(BLOCKING)))
+            raise
 
     async def _run(self, closer: _Closer, waiter: Waiter) -> None:
+        if closer.process not in (None, os.getpid()):
+            leave_to_the_parent(closer)
+            return
         try:
-            outcome = await waiter.block(closer.sync if waiter is BLOCKING else closer.awaited)
+            if waiter is BLOCKING or running_loop() is None:
+                outcome = closer.sync()
+            elif inspect.iscoroutinefunction(closer.awaited):
+                outcome = closer.awaited()
+            else:
+                outcome = await waiter.block(closer.awaited)
             if hasattr(outcome, "__await__"):
-                await waiter.run(lambda: outcome)
+                await _to_its_end(outcome, waiter)
         except Exception as error:
             _log.warning("Closing failed: %s", self._masker.text(describe_exception(error)))
 
@@ -79,3 +101,19 @@ class Cleanup:
         elif self._closers:
             # The garbage collector interrupts any code, which may hold a lock that closing needs.
             start_thread(lambda: drive(self.close(BLOCKING)))
+
+
+_closing: set[object] = set()
+
+
+async def _to_its_end(outcome: Awaitable[Any], waiter: Waiter) -> None:
+    """Await an async closer, which goes on even if the caller is cancelled."""
+    if waiter is BLOCKING or running_loop() is None:
+        await waiter.run(lambda: outcome)
+        return
+    import asyncio
+
+    task = asyncio.ensure_future(outcome)
+    _closing.add(task)  # The loop keeps only a weak reference to it.
+    task.add_done_callback(_closing.discard)
+    await asyncio.shield(task)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 from collections.abc import Iterable
 from functools import cached_property, partial
+from types import MappingProxyType
 from typing import Any
 
 from toolcrib.build.bound import Selection
@@ -85,7 +86,10 @@ class ToolSelector:
                 if isinstance(use, str) and any(matches(s, "", name) for s in self._selectors)
             ]
             offers = self._hooks.relay.toolcrib_collect_tools(
-                toolbox=self._toolbox, selectors=(*self._selectors, *originals)
+                toolbox=self._toolbox,
+                selectors=(*self._selectors, *originals),
+                given=tuple(selection.tool for selection in self._given),
+                tool_settings=MappingProxyType(self._settings.sections),
             )
             listings += [Listing.of(tool) for offer in offers for tool in offer]
         plain = Shelf([*listings, *(Listing.of(selection.tool) for selection in self._given)])

@@ -1,5 +1,6 @@
 """Sync tools that go on running after a timeout or a cancellation."""
 
+import os
 from time import monotonic
 
 from toolcrib.build.bound import Abandoned
@@ -9,7 +10,7 @@ from toolcrib.errors import ToolError
 
 async def outlast(abandoned: Abandoned | None, invocation: Invocation) -> None:
     """Wait for an abandoned thread until its deadline, and fail the call if it still runs."""
-    if abandoned is None or abandoned.future.done():
+    if abandoned is None or abandoned.future.done() or abandoned.process != os.getpid():
         return
     left = None if abandoned.deadline is None else max(abandoned.deadline - monotonic(), 0)
     if not await invocation.locks.waiter.wait(abandoned.future, left):

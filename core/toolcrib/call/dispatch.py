@@ -21,6 +21,7 @@ from toolcrib.call.observers import notify
 from toolcrib.call.output import capped
 from toolcrib.call.policy import ToolVerdicts
 from toolcrib.call.route import Route
+from toolcrib.concurrency.forks import leave_to_the_parent, reset_after_fork
 from toolcrib.concurrency.locks import LockScope
 from toolcrib.concurrency.waiter import Waiter
 from toolcrib.contracts.call import Approver, Ask, Call, Deny
@@ -169,10 +170,17 @@ class Dispatcher:
         """The calls that wait for a decision. This toolbox need not have their tools."""
         return [self._waiting_call(saved) for saved in self.session.approvals.waiting()]
 
+    def after_fork(self) -> None:
+        """The routes lead to the parent's objects and runners."""
+        leave_to_the_parent(self._routes)
+        self._routes = {}
+
     def _resolve(self, name: str) -> Route:
         if name not in self._routes:
             if (bound := self.table.by_name.get(name)) is None:
                 raise self._unknown(name)
+            if not self._routes:
+                reset_after_fork(self)
             layers = [m for m in self._middleware.get(bound, ()) if m.function is not None]
             try:
                 self._routes[name] = Route(

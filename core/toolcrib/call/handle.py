@@ -6,9 +6,8 @@ from collections.abc import Awaitable, Callable
 from typing import Any, Protocol
 
 from toolcrib.build.bound import BoundTool
-from toolcrib.call.invocation import running
+from toolcrib.call.invocation import new_lock_scope
 from toolcrib.call.state import State
-from toolcrib.concurrency.locks import LockScope
 from toolcrib.concurrency.waiter import BLOCKING, drive
 from toolcrib.errors import ArgumentsError
 from toolcrib.result import ToolResult
@@ -67,8 +66,8 @@ class ToolHandle:
         return {**positional, **arguments}
 
     async def _reset(self) -> None:
-        parent = running.get()
-        async with LockScope(BLOCKING, parent.locks if parent else None) as locks:
+        self._bound.renew_after_fork()
+        async with new_lock_scope(BLOCKING) as locks:
             await self._state().reset(locks)
             if forget := getattr(self._bound.runner, "reset", None):
                 forget(self._bound.owner.settings)

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from toolcrib.build.bound import Abandoned
 from toolcrib.call.context import CallContext
 from toolcrib.concurrency.locks import LockScope
+from toolcrib.concurrency.waiter import Waiter
 from toolcrib.contracts.call import Approver, Call
 from toolcrib.result import ToolResult
 from toolcrib.support.context import Progress
@@ -102,3 +103,9 @@ class Invocation:
 
 # The call whose tool is running here, which is the parent of any call made from here.
 running: ContextVar[Invocation | None] = ContextVar("toolcrib_running", default=None)
+
+
+def new_lock_scope(waiter: Waiter) -> LockScope:
+    """A scope for work that the running tool, if there is one, is waiting for."""
+    parent = running.get()
+    return LockScope(waiter, parent.locks if parent else None)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -68,7 +69,7 @@ class Invoke:
         call = invocation.call
         if (abandoned := invocation.abandoned) is not None:
             deadline = call.tool.timeout and monotonic() + call.tool.timeout
-            await outlast(Abandoned(abandoned.future, deadline), invocation)
+            await outlast(abandoned._replace(deadline=deadline), invocation)
         invocation.abandoned, invocation.context.abandoned = None, False
         call.context.cwd = call.cwd
         if call.tool.stateful:
@@ -121,7 +122,7 @@ class Invoke:
             await waiter.wait(future, tool.timeout)
         finally:
             if is_abandoned := not future.done():
-                invocation.abandoned = Abandoned(future, deadline)
+                invocation.abandoned = Abandoned(future, deadline, os.getpid())
                 invocation.context.abandoned = True
                 self._owner.abandoned = invocation.abandoned if tool.stateful else None
         if is_abandoned:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import threading
 from collections.abc import Iterable
 from typing import Any
@@ -26,11 +27,12 @@ class ToolVerdicts:
         self._judges = hooks.judge
         self._masker = masker
         self._known: dict[BoundTool, Verdict] = {}
-        self._lock = threading.RLock()
+        self._locks: dict[int, threading.RLock] = {}
 
     def of(self, bound: BoundTool) -> Verdict:
         if bound not in self._known:
-            with self._lock:
+            # Each process has its own lock, as a fork may happen while another thread holds it.
+            with self._locks.setdefault(os.getpid(), threading.RLock()):
                 if bound not in self._known:
                     self._known[bound] = _strictest(
                         self._judges, None, self._masker, tool=bound.tool, toolbox=self._toolbox

@@ -10,8 +10,7 @@ from typing import Any
 
 from toolcrib.build.views import ToolTable
 from toolcrib.call.dispatch import CUT_OFF, Dispatcher
-from toolcrib.call.invocation import CallOptions, running
-from toolcrib.concurrency.locks import LockScope
+from toolcrib.call.invocation import CallOptions, new_lock_scope
 from toolcrib.concurrency.waiter import CannotWait, Waiter
 from toolcrib.contracts.call import ApprovalRequired
 from toolcrib.contracts.extensions import Format
@@ -38,9 +37,9 @@ async def respond(
     scope = _scope(dispatcher, calls, options.key)
     if is_cut_off:
         calls[-1] = calls[-1]._replace(arguments=CUT_OFF)
-    session, parent = dispatcher.session, running.get()
+    session = dispatcher.session
     results: list[ToolResult] = []
-    async with LockScope(waiter, parent.locks if parent else None) as locks:
+    async with new_lock_scope(waiter) as locks:
 
         def request(index: int) -> tuple[Waiter, str, Any, CallOptions]:
             own = options._replace(key=str(index) if scope else None, scope=scope, locks=locks)

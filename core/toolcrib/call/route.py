@@ -37,6 +37,7 @@ class Route:
         session: SessionState,
         masker: Masker,
     ) -> None:
+        bound.renew_after_fork()
         tool, spec = bound.tool, spec_of(bound.tool)
         self.tool = tool
         self.validate = spec.arguments.validate

@@ -6,7 +6,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from toolcrib.call.invocation import Invocation
+from toolcrib.call.invocation import Invocation, new_lock_scope
+from toolcrib.concurrency.waiter import BLOCKING
 from toolcrib.errors import ToolError
 from toolcrib.result import RewordedResult, ToolResult
 from toolcrib.sessions.state import SessionState
@@ -85,3 +86,16 @@ def _as_recorded(result: ToolResult) -> dict[str, Any]:
     if isinstance(result, RewordedResult):
         keys.append("text")
     return {key: described[key] for key in keys}
+
+
+async def forget(session: SessionState, key: str) -> None:
+    """Drop the records of a keyed call or response."""
+    async with new_lock_scope(BLOCKING) as locks:
+        await session.lock(locks)
+        with session.records.editing():
+            items = session.journal.forgotten_call(f"key/{key}")
+            for scope in (f"key/{key}", f"response/{key}"):
+                items.update(session.journal.forgotten(scope))
+                session.approvals.drop_scope(scope)
+            if items:
+                session.records.put(items)

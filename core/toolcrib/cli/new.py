@@ -28,6 +28,7 @@ _FIRST_PARTY = (
     "isolation",
     "mcp",
     "messaging",
+    "middleware",
     "ray",
     "redis",
     "search",

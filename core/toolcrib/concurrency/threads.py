@@ -8,13 +8,16 @@ from __future__ import annotations
 import asyncio
 import contextvars
 import os
+import queue
 import threading
 from collections import deque
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
 from contextlib import suppress
-from queue import Empty, SimpleQueue
+from queue import Empty
 from typing import Any, TypeVar
+
+from toolcrib.concurrency.waiter import loop_threads, running_loop
 
 T = TypeVar("T")
 _Task = tuple[Future[Any], contextvars.Context, Callable[[], Any]]
@@ -24,7 +27,7 @@ _IDLE_SECONDS = 10
 
 class _Threads:
     def __init__(self) -> None:
-        self.idle: deque[SimpleQueue[_Task]] = deque()
+        self.idle: deque[queue.SimpleQueue[_Task]] = deque()
         self.loop: asyncio.AbstractEventLoop | None = None
         self.starting = threading.RLock()
 
@@ -43,13 +46,13 @@ def in_thread(function: Callable[[], T]) -> Future[T]:
     try:
         inbox = _threads.idle.pop()
     except IndexError:
-        inbox = SimpleQueue()
+        inbox = queue.SimpleQueue()  # Looked up now, since gevent may have replaced the class.
         threading.Thread(target=_work, args=(inbox,), name="toolcrib-worker", daemon=True).start()
     inbox.put((future, contextvars.copy_context(), function))
     return future
 
 
-def _work(inbox: SimpleQueue[_Task]) -> None:
+def _work(inbox: queue.SimpleQueue[_Task]) -> None:
     while True:
         try:
             _perform(inbox, *inbox.get(timeout=_IDLE_SECONDS))
@@ -61,7 +64,7 @@ def _work(inbox: SimpleQueue[_Task]) -> None:
 
 
 def _perform(
-    inbox: SimpleQueue[_Task],
+    inbox: queue.SimpleQueue[_Task],
     future: Future[T],
     context: contextvars.Context,
     function: Callable[[], T],
@@ -82,7 +85,7 @@ def on_loop(start: Callable[[], Awaitable[T]]) -> tuple[Future[T], Callable[[], 
     Gives its future, which is done only once the coroutine has ended, and a way to cancel it.
     """
     loop = _shared_loop()
-    if _running_loop() is loop:
+    if running_loop() is loop:
         # A coroutine on that loop has made a sync call, which blocks the loop until it returns.
         return in_thread(lambda: asyncio.run(_awaited(start))), lambda: None
     future: Future[T] = Future()
@@ -105,17 +108,15 @@ async def _awaited(start: Callable[[], Awaitable[T]]) -> T:
     return await start()
 
 
-def _running_loop() -> asyncio.AbstractEventLoop | None:
-    try:
-        return asyncio.get_running_loop()
-    except RuntimeError:
-        return None
-
-
 def _shared_loop() -> asyncio.AbstractEventLoop:
     with _threads.starting:
         if _threads.loop is None:
-            loop = asyncio.new_event_loop()
-            threading.Thread(target=loop.run_forever, name="toolcrib-loop", daemon=True).start()
-            _threads.loop = loop
+            _threads.loop = loop = asyncio.new_event_loop()
+            threading.Thread(target=_serve, args=(loop,), name="toolcrib-loop", daemon=True).start()
         return _threads.loop
+
+
+def _serve(loop: asyncio.AbstractEventLoop) -> None:
+    # This also keeps a forked child from collecting the loop, whose selector the parent shares.
+    loop_threads[loop] = threading.get_ident()
+    loop.run_forever()

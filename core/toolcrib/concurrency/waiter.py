@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import math
 import sys
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from contextlib import suppress
@@ -259,7 +260,12 @@ def running_loop() -> AbstractEventLoop | None:
         loop: AbstractEventLoop = sys.modules["asyncio"].get_running_loop()
     except (KeyError, AttributeError, RuntimeError):
         return None
-    return loop
+    # Under gevent all greenlets see the shared loop as running, though it has a greenlet to itself.
+    return loop if loop_threads.get(loop, thread := threading.get_ident()) == thread else None
+
+
+# The thread of each loop that this package runs.
+loop_threads: dict[AbstractEventLoop, int] = {}
 
 
 class CannotWait(RuntimeError):

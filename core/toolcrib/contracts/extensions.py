@@ -49,15 +49,20 @@ class Store(Protocol):
     """Keeps sessions. Register the class in `toolcrib.stores`, under its URL scheme.
 
     The constructor takes the URL. Values are JSON data, and every method may be called from
-    any thread. A store may also have `close()`, and `paths`: local files that tools must not
-    write.
+    any thread. The constructor must not connect: the toolboxes of one process that give the same
+    URL share one store, and a forked child makes its own.
+
+    A store may also have `close()`; `paths`, the local files that tools must not write; and
+    `has_waiters(session)`, which says whether another process waits for that session's lock, so
+    that a busy toolbox lets go of it between calls. One with `paths` must see to forks itself.
     """
 
     def lock(self, session: str) -> AbstractContextManager[object]:
         """Wait until no one else holds the session's lock, in any process, and hold it.
 
         It is released when its holder dies, and may be released by another thread than the
-        one that took it. The other methods work with or without it, and never wait for it.
+        one that took it. Waiters should get it in turn. The other methods work with or without
+        it, and never wait for it. The name may be one that no session has.
         """
 
     def get(self, session: str, key: str) -> Any:

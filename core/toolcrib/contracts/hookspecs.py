@@ -37,12 +37,20 @@ def toolcrib_configure(toolbox: Toolbox, settings: Mapping[str, Any]) -> object 
 
 
 @hookspec
-def toolcrib_collect_tools(toolbox: Toolbox, selectors: Sequence[str]) -> Iterable[Tool] | None:
+def toolcrib_collect_tools(
+    toolbox: Toolbox,
+    selectors: Sequence[str],
+    given: Sequence[Tool],
+    tool_settings: Mapping[str, Mapping[str, Any]],
+) -> Iterable[Tool] | None:
     """Offer tools that are known only at run time.
 
     Fires when a toolbox is made or extended with selectors. Give each tool its `source`. All
     plugins' answers join the installed tools, and the toolbox keeps those that the selectors
     match, so start nothing that `selectors` cannot ask for.
+
+    `given` has the tools that were handed over as objects. `tool_settings` has every section of
+    the settings, so that a plugin can refuse one that it could not obey before it starts anything.
     """
 
 

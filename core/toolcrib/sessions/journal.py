@@ -45,8 +45,15 @@ class Journal:
         members = self._records.get(_scope_name(scope))
         if members is None:
             return {}
+        return self._dropped([_scope_name(scope), *members["calls"]])
+
+    def forgotten_call(self, key: str) -> Items:
+        """The items that drop one call."""
+        return self._dropped([_call_name(key)])
+
+    def _dropped(self, names: list[str]) -> Items:
         items: Items = {}
-        for name in (_scope_name(scope), *members["calls"]):
+        for name in names:
             if (record := self._records.get(name)) is not None:
                 items[name] = items[self._ring.place(record["n"])] = None
         return items

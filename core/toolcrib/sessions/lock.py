@@ -10,6 +10,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from toolcrib.concurrency import locks
+from toolcrib.concurrency.forks import leave_to_the_parent
 from toolcrib.concurrency.locks import LockScope
 from toolcrib.concurrency.waiter import BLOCKING, drive
 from toolcrib.contracts.extensions import Store
@@ -66,6 +67,7 @@ class SessionLock:
     def _enter(self, scope: LockScope, is_awaited: bool) -> None:
         """`is_awaited` says that a call which holds the session is waiting for this one."""
         if self._process != os.getpid():
+            leave_to_the_parent(self._held)
             self._holders, self._held, self._process = set(), None, os.getpid()
         try:
             # Calls that keep overlapping would never let go, so new ones stand back for others.

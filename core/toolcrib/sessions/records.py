@@ -106,27 +106,3 @@ class Records:
 def lock_name(session: str, purpose: str) -> str:
     """A name that is no session's, because theirs are printable."""
     return f"{session}\t{purpose}"
-
-
-class Session:
-    """JSON data that a plugin keeps with a toolbox: saved if it has a session, else in memory.
-
-    Attributes:
-        id: The toolbox's `session`, or None.
-    """
-
-    def __init__(self, records: Records) -> None:
-        self.id = records.id
-        self._records = records
-
-    def get(self, key: str) -> Any:
-        """The value, or None."""
-        return self._records.get(f"data/{key}")
-
-    def put(self, key: str, value: Any) -> None:
-        """Save a value as it is, unmasked. None deletes the key."""
-        try:
-            json.dumps(value, allow_nan=False)
-        except (TypeError, ValueError) as error:
-            raise ValueError(f"The value for {key!r} must be JSON data: {error}") from None
-        self._records.put({f"data/{key}": value})

@@ -6,26 +6,45 @@ import json
 import os
 import sqlite3
 import threading
-from collections.abc import Mapping
-from contextlib import AbstractContextManager, suppress
-from hashlib import sha256
+import time
+import weakref
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, ExitStack, suppress
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from toolcrib.errors import ToolError
+from toolcrib.sessions.lockfiles import LockFolder
 from toolcrib.sessions.stores import sqlite_files
-from toolcrib.support.filelocks import file_lock
+
+T = TypeVar("T")
 
 FORMAT = 1
 APPLICATION_ID = int.from_bytes(b"crib")
 
+# How long to wait for another process's write. SQLite itself waits in short slices, so that one
+# waiting thread does not keep the connection from all the others.
+_PATIENCE_SECONDS = 30
+_SLICE_SECONDS = 0.05
+
+_COLUMNS = "session TEXT NOT NULL, key TEXT NOT NULL, value TEXT NOT NULL, UNIQUE (session, key)"
 _CREATE = f"""
 BEGIN IMMEDIATE;
 PRAGMA application_id = {APPLICATION_ID};
 PRAGMA user_version = {FORMAT};
-CREATE TABLE items (
-    session TEXT NOT NULL, key TEXT NOT NULL, value TEXT NOT NULL, PRIMARY KEY (session, key)
-) WITHOUT ROWID;
+CREATE TABLE items ({_COLUMNS});
+COMMIT;
+"""
+# The first release's table was WITHOUT ROWID, in which looking up a key reads its neighbours' large
+# values. That release can use the new table too, so the file's format is the same.
+_IS_WITHOUT_ROWID = "SELECT 1 FROM sqlite_master WHERE name = 'items' AND sql LIKE '%WITHOUT ROWID'"
+_REBUILD = f"""
+BEGIN IMMEDIATE;
+CREATE TABLE rebuilt ({_COLUMNS});
+INSERT INTO rebuilt SELECT session, key, value FROM items;
+DROP TABLE items;
+ALTER TABLE rebuilt RENAME TO items;
 COMMIT;
 """
 _UPSERT = "INSERT INTO items VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET value = excluded.value"
@@ -41,14 +60,18 @@ class SQLiteStore:
             raise ValueError("A SQLite store needs a file, as in sqlite:///sessions.db.")
         self._path = Path(os.path.realpath(os.path.expanduser(location)))
         self.paths = sqlite_files(self._path)
-        self._locks = str(self.paths[-1])
+        self._locks = LockFolder(self.paths[-1])
         self._mutex = threading.RLock()
         self._connection: sqlite3.Connection | None = None
+        self._inode = 0
+        _forks.watch(self)
 
     def lock(self, session: str) -> AbstractContextManager[object]:
-        with self._mutex:
-            self._connect()
-        return file_lock(self._lock_file(session))
+        self._run(lambda connection: None)  # Opening the database also makes the locks' folder.
+        return self._locks.lock(session)
+
+    def has_waiters(self, session: str) -> bool:
+        return self._locks.has_waiters(session)
 
     def get(self, session: str, key: str) -> Any:
         rows = self._query("SELECT value FROM items WHERE session = ? AND key = ?", session, key)
@@ -59,18 +82,7 @@ class SQLiteStore:
 
     def put(self, session: str, items: Mapping[str, Any]) -> None:
         rows = [(k, None if v is None else json.dumps(v)) for k, v in items.items()]
-        with self._mutex:
-            connection = self._connect()
-            try:
-                with connection:
-                    connection.execute("BEGIN IMMEDIATE")
-                    for key, text in rows:
-                        if text is None:
-                            connection.execute(_DELETE, (session, key))
-                        else:
-                            connection.execute(_UPSERT, (session, key, text))
-            except sqlite3.Error as error:
-                raise self._explain(error) from None
+        self._run(partial(_write, session, rows))
 
     def keys(self, session: str) -> list[str]:
         return [key for (key,) in self._query("SELECT key FROM items WHERE session = ?", session)]
@@ -80,8 +92,7 @@ class SQLiteStore:
 
     def delete(self, session: str) -> None:
         self._query("DELETE FROM items WHERE session = ?", session)
-        with suppress(OSError):
-            os.unlink(self._lock_file(session))
+        self._locks.remove(session)
 
     def close(self) -> None:
         with self._mutex:
@@ -89,34 +100,44 @@ class SQLiteStore:
                 self._connection.close()
                 self._connection = None
 
-    def _lock_file(self, session: str) -> str:
-        return os.path.join(self._locks, sha256(session.encode()).hexdigest()[:32])
+    def _close_for_fork(self, until: ExitStack) -> None:
+        """Close the connection, and keep other threads from opening one."""
+        until.enter_context(self._mutex)
+        self.close()
 
     def _query(self, statement: str, *values: str) -> list[Any]:
-        with self._mutex:
+        return self._run(lambda connection: connection.execute(statement, values).fetchall())
+
+    def _run(self, work: Callable[[sqlite3.Connection], T]) -> T:
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        while True:
             try:
-                return self._connect().execute(statement, values).fetchall()
-            except sqlite3.Error as error:
-                raise self._explain(error) from None
+                with self._mutex:
+                    return work(self._connect())
+            except (OSError, sqlite3.Error) as error:
+                if not _is_busy(error) or time.monotonic() > deadline:
+                    raise self._explain(error) from None
+            time.sleep(0.001)  # Let another thread have the connection.
 
     def _connect(self) -> sqlite3.Connection:
-        if self._connection is None:
-            try:
-                self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-                Path(self._locks).mkdir(mode=0o700, exist_ok=True)
-                # Switching a new file to WAL fails at once, without waiting, if two race to it.
-                with file_lock(os.path.join(self._locks, "open")):
-                    self._connection = self._open()
-            except (OSError, sqlite3.Error) as error:
-                raise self._explain(error) from None
-        return self._connection
+        with suppress(FileNotFoundError):
+            if self._connection is not None and os.stat(self._path).st_ino == self._inode:
+                return self._connection
+        # The file may have been deleted or restored since, and writes to the old one would be lost.
+        self.close()
+        self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        # Switching a new file to WAL fails at once, without waiting, if two race to it.
+        with self._locks.opening():
+            connection = self._connection = self._open()
+        self._inode = os.stat(self._path).st_ino
+        return connection
 
     def _open(self) -> sqlite3.Connection:
         # Never open an existing file by hand: closing it would drop SQLite's locks on it.
         with suppress(FileExistsError):
             os.close(os.open(self._path, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600))
         connection = sqlite3.connect(
-            self._path, timeout=30, isolation_level=None, check_same_thread=False
+            self._path, timeout=_SLICE_SECONDS, isolation_level=None, check_same_thread=False
         )
         try:
             (owner,) = connection.execute("PRAGMA application_id").fetchone()
@@ -135,6 +156,8 @@ class SQLiteStore:
                 )
             connection.execute("PRAGMA journal_mode = WAL")
             connection.execute("PRAGMA synchronous = FULL")
+            if connection.execute(_IS_WITHOUT_ROWID).fetchone():
+                _rebuild(connection)
         except BaseException:
             connection.close()
             raise
@@ -150,6 +173,11 @@ class SQLiteStore:
     def _explain(self, error: Exception) -> ToolError:
         if getattr(error, "sqlite_errorname", "").startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
             return self._damaged(error)
+        if _is_busy(error):
+            return ToolError(
+                f"The session store {self._path} has been locked for {_PATIENCE_SECONDS} seconds. "
+                "End the transaction of whichever program has it open."
+            )
         return ToolError(
             f"The session store {self._path} cannot be used: {error}. "
             "Check that its disk has room and that its folder is writable."
@@ -160,3 +188,62 @@ class SQLiteStore:
             f"The session store {self._path} is damaged or is not a store ({cause}), and was left "
             "as it is. Restore it from a backup, or choose another store."
         )
+
+
+def _write(
+    session: str, rows: list[tuple[str, str | None]], connection: sqlite3.Connection
+) -> None:
+    with connection:
+        connection.execute("BEGIN IMMEDIATE")
+        for key, text in rows:
+            if text is None:
+                connection.execute(_DELETE, (session, key))
+            else:
+                connection.execute(_UPSERT, (session, key, text))
+
+
+def _rebuild(connection: sqlite3.Connection) -> None:
+    try:
+        with connection:
+            connection.executescript(_REBUILD)
+    except sqlite3.OperationalError as error:
+        # The old table works as well, only slower, so a lack of room for its copy is no fault.
+        if error.sqlite_errorname != "SQLITE_FULL":
+            raise
+
+
+def _is_busy(error: Exception) -> bool:
+    return getattr(error, "sqlite_errorname", "").startswith("SQLITE_BUSY")
+
+
+class _Forks:
+    """Closes every connection before a fork. Each side opens its own when it next needs one.
+
+    SQLite keeps a record of its file locks for the whole process. A child inherits that record and
+    not the locks, so even a new connection there would write without them.
+    """
+
+    def __init__(self) -> None:
+        self._stores: weakref.WeakSet[SQLiteStore] = weakref.WeakSet()
+        self._mutex = threading.RLock()
+        self._closed = ExitStack()
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(
+                before=self._before, after_in_parent=self._after, after_in_child=self._after
+            )
+
+    def watch(self, store: SQLiteStore) -> None:
+        with self._mutex:
+            self._stores.add(store)
+
+    def _before(self) -> None:
+        self._mutex.acquire()
+        for store in list(self._stores):
+            store._close_for_fork(self._closed)  # noqa: SLF001 (it is no part of a Store)
+
+    def _after(self) -> None:
+        self._closed.close()
+        self._mutex.release()
+
+
+_forks = _Forks()

@@ -42,18 +42,3 @@ def default_path() -> Path:
 def sqlite_files(database: Path) -> list[Path]:
     """The database, and what lives beside it."""
     return [Path(f"{database}{end}") for end in ("", "-wal", "-shm", "-journal", "-locks")]
-
-
-def checked_store(
-    store: str | os.PathLike[str] | Store | None, session: str | None
-) -> Store | None:
-    """The store that a toolbox's `store` and `session` arguments call for, if any."""
-    if session is not None and not (isinstance(session, str) and session and session.isprintable()):
-        raise ValueError("A session's name must be printable text, and not empty.")
-    if store is None and session is None:
-        return None
-    if store is None or isinstance(store, str | os.PathLike):
-        return open_store(store)
-    if not isinstance(store, Store):
-        raise ValueError(f"store must be a URL, a path or a Store, not {type(store).__name__}.")
-    return store

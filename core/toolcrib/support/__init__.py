@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from toolcrib.support.jsondata import json_data
     from toolcrib.support.paths import confine
     from toolcrib.support.processes import end_process_tree, run_process
+    from toolcrib.support.threads import in_thread
 else:
     __getattr__ = lazy_exports(
         __name__,
@@ -22,6 +23,7 @@ else:
             "end_process_tree": "processes",
             "file_lock": "filelocks",
             "home_folder": "environment",
+            "in_thread": "threads",
             "json_data": "jsondata",
             "listen_for_cuts": "cuts",
             "mark_cut": "cuts",
@@ -36,6 +38,7 @@ __all__ = [
     "end_process_tree",
     "file_lock",
     "home_folder",
+    "in_thread",
     "json_data",
     "lazy_exports",
     "listen_for_cuts",

@@ -5,8 +5,7 @@ from __future__ import annotations
 import os
 import sys
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 
 _POLL_SECONDS = 0.002
 
@@ -14,10 +13,9 @@ _POLL_SECONDS = 0.002
 _opened: set[int] = set()
 
 
-@contextmanager
 def file_lock(
     target: str | os.PathLike[str] | int, *, shared: bool = False, timeout: float | None = None
-) -> Iterator[int]:
+) -> AbstractContextManager[int]:
     """Hold an advisory lock, and give the descriptor that it is held through.
 
     It keeps out other threads as well as other processes. A forked child does not hold it.
@@ -32,22 +30,36 @@ def file_lock(
         TimeoutError: If someone else still holds the lock when the time is up.
         OSError: If the target cannot be opened or locked, as on some network drives.
     """
-    process = os.getpid()
-    if isinstance(target, int):
-        descriptor = target
-        _acquire(descriptor, shared, timeout)
-    else:
-        descriptor = _open_and_acquire(target, shared, timeout)
-    try:
-        yield descriptor
-    finally:
-        # After a fork, the lock is the parent's to release.
-        if os.getpid() == process:
-            try:
-                _release(descriptor)
-            finally:
-                if not isinstance(target, int):
-                    _close(descriptor)
+    return _FileLock(target, shared, timeout)
+
+
+class _FileLock:
+    __slots__ = ("_descriptor", "_process", "_shared", "_target", "_timeout")
+
+    def __init__(
+        self, target: str | os.PathLike[str] | int, shared: bool, timeout: float | None
+    ) -> None:
+        self._target = target
+        self._shared = shared
+        self._timeout = timeout
+
+    def __enter__(self) -> int:
+        self._process = os.getpid()
+        if isinstance(self._target, int):
+            self._descriptor = self._target
+            _acquire(self._descriptor, self._shared, self._timeout)
+        else:
+            self._descriptor = _open_and_acquire(self._target, self._shared, self._timeout)
+        return self._descriptor
+
+    def __exit__(self, *_: object) -> None:
+        if os.getpid() != self._process:  # After a fork, the lock is the parent's to release.
+            return
+        try:
+            _release(self._descriptor)
+        finally:
+            if not isinstance(self._target, int):
+                _close(self._descriptor)
 
 
 def _open_and_acquire(path: str | os.PathLike[str], shared: bool, timeout: float | None) -> int:

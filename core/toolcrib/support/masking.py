@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import json
 import re
-import threading
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
+from toolcrib.concurrency.locks import holding
 from toolcrib.support.cuts import listener
 from toolcrib.support.jsondata import json_data
 from toolcrib.support.spellings import Secret
@@ -46,14 +46,13 @@ class Masker:
         self._values: frozenset[str] = frozenset()
         self._names: list[str] = []
         self._compiled: tuple[frozenset[str] | None, Sequence[Secret]] = (None, ())
-        self._lock = threading.Lock()
 
     def watch(self, secrets: Iterable[str], env: Iterable[str]) -> None:
         """Mask a tool's secrets and secret-like variables, whenever they come to be set."""
         names = {spelling for name in secrets for spelling in (name, name.upper())}
         names.update(filter(looks_secret, env))
         if names:
-            with self._lock:
+            with holding(self):
                 self._variables |= names
             self.active = True
             self.refresh()
@@ -72,7 +71,7 @@ class Masker:
             values |= {password[1], unquote(password[1])}
         values = {value for value in values if len(value.strip()) >= SHORTEST_SECRET}
         if not values <= self._values:
-            with self._lock:
+            with holding(self):
                 self._values |= values
             self.active = True
 

@@ -147,6 +147,12 @@ class InlineInstance(ToolInstance):
         """Whether it has state that a session can save."""
         return self._durable
 
+    def take_state_of(self, other: InlineInstance) -> None:
+        """Go on from where another instance is. Its state need not be JSON."""
+        if self.durable:
+            own = getattr(other.target, "dump_state", None)
+            self.load_state(own() if own else dump_attributes(other.target))
+
     def closers(self, tools: list[Tool]) -> tuple[Callable[[], Any], Callable[[], Any]] | None:
         """How sync and async code should close the object, which these tools share."""
         close = self._closer(("close", "aclose"), tools)

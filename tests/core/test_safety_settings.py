@@ -1,0 +1,103 @@
+"""A safety setting is obeyed, refused or warned of. It is never ignored in silence."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from tests.core.helpers import add
+from toolcrib import Tool, Toolbox, ToolContext, function_tool
+
+
+class Orders:
+    def __init__(self, database: str = "default", label: str = ""):
+        self.database = database
+
+    @function_tool
+    def read(self) -> str:
+        return self.database
+
+    @function_tool
+    def write(self) -> str:
+        return self.database
+
+
+@pytest.mark.parametrize("wider", ["read", "default", "*"])
+def test_two_methods_of_one_object_cannot_have_different_settings(wider):
+    settings = {wider: {"database": "production"}, "write": {"database": "test"}}
+    with pytest.raises(ValueError, match=r"read and write are methods of one Orders.*'database'"):
+        Toolbox([Orders], settings=settings)
+
+
+def test_a_view_cannot_add_a_method_whose_setting_the_object_lacks(crib):
+    crib.add_plugin("orders", tools=[Orders])
+    settings = {"read": {"database": "production"}, "write": {"database": "test"}}
+    with pytest.raises(ValueError, match="'database'"):
+        crib.toolbox(["read"], settings=settings).derive(add=["write"])
+    with pytest.raises(ValueError, match="'database'"):
+        crib.toolbox(["read"], settings={"write": {"database": "test"}}).derive(add=["write"])
+
+
+def test_a_copy_gives_a_method_a_setting_of_its_own(crib):
+    crib.add_plugin("orders", tools=[Orders])
+    settings = {"read": {"database": "production"}, "try": {"use": "write", "database": "test"}}
+    box = crib.toolbox(["read", "try"], settings=settings)
+    assert (box["read"](), box["try"]()) == ("production", "test")
+
+
+def test_methods_share_the_settings_that_do_not_conflict(crib):
+    settings = {"read": {"database": "a", "timeout": 5}, "write": {"label": "b", "timeout": 9}}
+    box = crib.toolbox([Orders], settings=settings)
+    assert (box["read"](), box["write"]()) == ("a", "a")
+
+
+@pytest.mark.parametrize("section", ["*", "default"])
+def test_a_tool_that_stays_inline_under_a_wider_runner_is_named(crib, caplog, section):
+    tools = [Tool("tied", function=add, runner="inline"), Tool("d", function=add, delegates=True)]
+    box = crib.toolbox(tools, settings={section: {"runner": "sandbox"}})
+    box.derive(add=[Tool("own", function=add, runner="inline")])
+    [warning] = caplog.messages
+    assert warning.startswith("tied declares that it runs inline, so the runner 'sandbox' does not")
+    assert box["tied"](1) == 3
+
+
+def test_saying_that_a_tool_is_inline_ends_the_warning(crib, caplog):
+    settings = {"*": {"runner": "sandbox"}, "tied": {"runner": "inline"}}
+    crib.toolbox([Tool("tied", function=add, runner="inline")], settings=settings)
+    assert caplog.messages == []
+
+
+@pytest.mark.parametrize(
+    ("rules", "warned"),
+    [
+        ({"allow": ["add"]}, ["deny", "ask"]),
+        (None, ["deny", "ask"]),
+        ({"ask": []}, ["deny"]),
+        ({"deny": []}, []),
+    ],
+)
+def test_a_keyword_that_drops_a_configs_restrictions_is_warned_of(tmp_path, caplog, rules, warned):
+    (tmp_path / "c.toml").write_text('[rules]\ndeny = ["add"]\nask = ["add"]')
+    box = Toolbox.from_config(tmp_path / "c.toml", tools=[add], rules=rules)
+    assert box["add"](1) == 3
+    assert [message.partition("so its ")[2].split()[0] for message in caplog.messages] == warned
+
+
+@pytest.mark.parametrize("placed", [[], ["--root", "."], ["--config", "c.toml"]])
+def test_examples_run_in_a_scratch_folder(crib, tmp_path, monkeypatch, placed):
+    found = []
+
+    @function_tool(risk=1, examples=[{}])
+    def scribble(context: ToolContext) -> None:
+        """Write two files."""
+        found.append(context.path("c.toml").exists())
+        Path("plain.txt").write_text("x")
+        context.path("confined.txt", write=True).write_text("x")
+
+    crib.add_plugin("pens", tools=[scribble])
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "c.toml").write_text('root = "."')
+    checked = crib.run("check", "pens", "--run", "pens", "--json", *placed)
+    assert (json.loads(checked.stdout), set(found)) == ([], {bool(placed)})
+    assert [path.name for path in tmp_path.iterdir()] == ["c.toml"]
+    assert Path.cwd() == tmp_path.resolve()
