@@ -51,6 +51,7 @@ nav:
       - plugins/agent/README.md
       - plugins/workflows/README.md
       - plugins/search/README.md
+      - plugins/middleware/README.md
       - plugins/telemetry/README.md
       - plugins/redis/README.md
   - Reference:

@@ -1,0 +1,84 @@
+"""The hooks of one toolbox that has a `middleware` section.
+
+From the outside in, a call passes through: keep a large result → retry → rate limit → the tool.
+"""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Awaitable, Callable, Mapping
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from toolcrib import Call, Tool, Toolbox, ToolResult, hookimpl
+from toolcrib_middleware.keeping import keep_if_large
+from toolcrib_middleware.options import Options, RetryOptions, wrong_setting
+from toolcrib_middleware.retry import attempt
+from toolcrib_middleware.selectors import check_selectors, is_glob, narrowest
+
+if TYPE_CHECKING:
+    from toolcrib_middleware.rates import RateLimits
+
+_READER = "middleware:read_result"
+
+Proceed = Callable[[], Awaitable[ToolResult]]
+
+
+class Middleware:
+    def __init__(self, toolbox: Toolbox, section: Mapping[str, Any]) -> None:
+        self._toolbox = toolbox
+        self._options = options = Options.checked(section)
+        self._limits: RateLimits | None = None
+        self._reader = ""
+        self._is_checked = False
+        if options.rate_limit or options.rate_limit_storage is not None:
+            from toolcrib_middleware.rates import RateLimits
+
+            self._limits = RateLimits(options, toolbox)
+
+    @hookimpl
+    def toolcrib_middleware(
+        self, tool: Tool
+    ) -> Callable[[Call, Proceed], Awaitable[ToolResult]] | None:
+        if not self._is_checked:
+            self._check_against_the_tools()
+        retry = self._retry_for(tool)
+        admit = self._limits.for_tool(tool) if self._limits else None
+        keep_over = None if tool.matches(_READER) else self._options.keep_results_over
+        if not (retry or admit or keep_over):
+            return None
+
+        async def middleware(call: Call, proceed: Proceed) -> ToolResult:
+            result = await attempt(proceed, retry, partial(admit, call) if admit else None)
+            if keep_over is None:
+                return result
+            return await keep_if_large(call, result, keep_over, self._reader)
+
+        return middleware
+
+    def _check_against_the_tools(self) -> None:
+        options, tools = self._options, self._toolbox.tools.values()
+        check_selectors("retry", options.retry, tools)
+        check_selectors("rate_limit", options.rate_limit, tools)
+        if options.keep_results_over is not None:
+            readers = [tool.name for tool in tools if tool.matches(_READER)]
+            if not readers:
+                fault = "needs the tool that reads kept results. Add 'read_result' to the tools."
+                raise wrong_setting("keep_results_over", fault)
+            self._reader = readers[0]
+        self._is_checked = True
+
+    def _retry_for(self, tool: Tool) -> RetryOptions | None:
+        selector = narrowest(self._options.retry, tool)
+        if selector is None or (retry := self._options.retry[selector]).attempts == 1:
+            return None
+        if tool.read_only or retry.writes:
+            return retry
+        if not is_glob(selector):
+            logging.getLogger("toolcrib.middleware").warning(
+                "%s is not read-only, so it will not be retried. If it is safe to repeat, set "
+                "writes = true in the middleware setting 'retry.%s'.",
+                tool.name,
+                selector,
+            )
+        return None

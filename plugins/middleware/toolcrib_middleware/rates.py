@@ -1,0 +1,55 @@
+"""Rate limits: which of them a tool is under, and refusing a call that would exceed one."""
+
+import json
+import math
+from collections.abc import Awaitable, Callable
+from functools import partial
+
+from limits import RateLimitItem, parse_many
+
+from toolcrib import Call, Tool, Toolbox, ToolError
+from toolcrib_middleware.callers import caller_of
+from toolcrib_middleware.counters import Budget, conceal_password, counter_at
+from toolcrib_middleware.options import Options, wrong_setting
+
+
+class RateLimits:
+    def __init__(self, options: Options, toolbox: Toolbox) -> None:
+        self._url = options.rate_limit_storage
+        counter_at(self._url)  # This checks the URL. It connects at the first call.
+        if self._url is not None:
+            conceal_password(self._url, toolbox)
+        self._rates = [
+            (selector, rate)
+            for selector, text in options.rate_limit.items()
+            for rate in _parsed(selector, text)
+        ]
+
+    def for_tool(self, tool: Tool) -> Callable[[Call], Awaitable[None]] | None:
+        """A function that counts an attempt or raises `ToolError`; None for an unlimited tool."""
+        rates = [(selector, rate) for selector, rate in self._rates if tool.matches(selector)]
+        return partial(self._admit, rates) if rates else None
+
+    async def _admit(self, rates: list[tuple[str, RateLimitItem]], call: Call) -> None:
+        caller = caller_of(call.context)
+        # As JSON, no caller's name can be spelt so that it gives another's key.
+        budgets = [Budget(rate, json.dumps([selector, caller])) for selector, rate in rates]
+        if (refusal := await counter_at(self._url).spend(budgets)) is not None:
+            seconds = max(1, math.ceil(refusal.seconds))
+            raise ToolError(
+                f"{call.tool.name} was not run, because the limit of {refusal.rate} is used up. "
+                f"Try again in {seconds} second{'s' if seconds > 1 else ''}.",
+                "rate_limited",
+            )
+
+
+def _parsed(selector: str, text: str) -> list[RateLimitItem]:
+    key = f"rate_limit.{selector}"
+    try:
+        rates = parse_many(text)
+    except ValueError:
+        examples = '"30/minute", "5/10 seconds" or "30/minute; 500/day"'
+        raise wrong_setting(key, f"is not a rate. Write it as {examples}.") from None
+    if any(rate.amount == 0 for rate in rates):
+        raise wrong_setting(key, "allows no calls. To forbid a tool, use a deny rule.")
+    return list(dict.fromkeys(rates))  # A rate that is written twice must not count a call twice.

@@ -1,0 +1,114 @@
+import asyncio
+import threading
+
+import pytest
+
+from toolcrib import Tool, ToolError
+
+AT_ONCE = {"attempts": 3, "wait": 0}
+
+
+def flaky(runs, failures=99, kind="failed", name="flaky", read_only=True):
+    def function():
+        runs.append(threading.get_ident())
+        if len(runs) <= failures:
+            raise ToolError(f"Failure {len(runs)}.", kind)
+        return "done"
+
+    return Tool(name, function=function, read_only=read_only)
+
+
+def test_a_sync_call_is_retried_on_its_own_thread_until_it_succeeds(make):
+    runs = []
+    box = make([flaky(runs, failures=1)], {"retry": {"flaky": AT_ONCE}})
+    assert box.call("flaky").value == "done"
+    assert runs == [threading.get_ident()] * 2
+
+
+def test_the_last_failure_is_the_result(make):
+    box = make([flaky([])], {"retry": {"*": AT_ONCE}})
+    assert asyncio.run(box.acall("flaky")).error.message == "Failure 3."
+
+
+def test_a_timeout_is_retried(make):
+    runs = []
+
+    async def slow_at_first():
+        runs.append(1)
+        if len(runs) == 1:
+            await asyncio.Event().wait()
+        return len(runs)
+
+    tool = Tool(function=slow_at_first, read_only=True, timeout=0.05)
+    assert make([tool], {"retry": {"*": AT_ONCE}}).call("slow_at_first").value == 2
+
+
+@pytest.mark.parametrize("kind", ["invalid_arguments", "denied", "not_configured", "rate_limited"])
+def test_other_kinds_are_not_retried(make, kind):
+    runs = []
+    box = make([flaky(runs, kind=kind)], {"retry": {"*": AT_ONCE}})
+    assert (box.call("flaky").error.kind, len(runs)) == (kind, 1)
+
+
+@pytest.mark.parametrize(
+    ("selector", "writes", "attempts", "warns"),
+    [("*", False, 1, False), ("flaky", False, 1, True), ("flaky", True, 3, False)],
+)
+def test_a_write_is_retried_only_on_request(make, caplog, selector, writes, attempts, warns):
+    runs = []
+    retry = {selector: {**AT_ONCE, "writes": writes}}
+    make([flaky(runs, read_only=False)], {"retry": retry}).call("flaky")
+    assert len(runs) == attempts
+    assert ("flaky is not read-only" in caplog.text) is warns
+
+
+@pytest.mark.parametrize(
+    ("attempts", "expected"),
+    [
+        ({"*": 2, "default:*": 4}, 4),
+        ({"default:*": 4, "*": 2}, 4),
+        ({"default:fla*": 4, "flaky": 1}, 1),
+        ({"fl*": 2, "*ky": 4}, 2),
+    ],
+)
+def test_the_narrowest_selector_applies(make, attempts, expected):
+    runs = []
+    retry = {selector: {"attempts": number, "wait": 0} for selector, number in attempts.items()}
+    make([flaky(runs)], {"retry": retry}).call("flaky")
+    assert len(runs) == expected
+
+
+def test_waits_double_with_jitter_up_to_a_minute(make, monkeypatch):
+    waits = []
+
+    async def sleep(seconds):
+        waits.append(seconds)
+
+    monkeypatch.setattr(asyncio, "sleep", sleep)
+    make([flaky([])], {"retry": {"*": {"attempts": 6, "wait": 10}}}).call("flaky")
+    jitter = [wait / least for wait, least in zip(waits, [10, 20, 40, 60, 60], strict=True)]
+    assert all(1 <= factor <= 1.5 for factor in jitter) and len(set(jitter)) == 5
+
+
+def test_cancelling_a_call_ends_its_retries(make):
+    runs = []
+    box = make([flaky(runs)], {"retry": {"*": {"wait": 60}}})
+
+    async def cancel_after_one_run():
+        call = asyncio.create_task(box.acall("flaky"))
+        while not runs:
+            await asyncio.sleep(0.01)
+        call.cancel()
+        await asyncio.wait([call])
+        return call.cancelled()
+
+    assert asyncio.run(cancel_after_one_run()) and len(runs) == 1
+
+
+def test_retries_count_against_the_limit_and_stop_at_it(make, name):
+    runs = []
+    section = {"retry": {name: AT_ONCE}, "rate_limit": {name: "2/hour"}}
+    box = make([flaky(runs, name=name)], section)
+    assert box.call(name).error.message == "Failure 2."
+    assert box.call(name).error.kind == "rate_limited"
+    assert len(runs) == 2
