@@ -18,6 +18,9 @@ _DEFAULTS = {
     "protocol": 2,
     "socket_connect_timeout": 5,
     "socket_timeout": 5,
+    # A request that finds all the connections in use waits for one, up to `timeout` seconds.
+    "max_connections": 50,
+    "timeout": 5,
     # Enough to replace a connection that a restart has left dead.
     "retry": Retry(NoBackoff(), 1, (redis.ConnectionError,)),
 }
@@ -35,7 +38,8 @@ class Server:
             options = _options(url)
             self._prefix = options.pop("prefix", "toolcrib")
             self.lease = float(options.pop("lease", 10))
-            self._pool = redis.ConnectionPool(**{**_DEFAULTS, **options, "decode_responses": True})
+            options = {**_DEFAULTS, **options, "decode_responses": True}
+            self._pool = redis.BlockingConnectionPool(**options)  # type: ignore[no-untyped-call]
             self._pool.connection_class(**self._pool.connection_kwargs)  # Checks the options.
         except (ValueError, TypeError, redis.RedisError):  # Its message can quote the password.
             raise ValueError(
@@ -98,7 +102,8 @@ class Server:
             )
         if code in (scripts.NEWER, "WRONGTYPE"):
             return self.damaged(session, said[:100])
-        if isinstance(error, redis.AuthenticationError):
+        # Before a login, Redis refuses a long command as a protocol error.
+        if isinstance(error, redis.AuthenticationError) or "unauthenticated" in said:
             return ToolError(f"{self._name} refused the login. Check the password in its URL.")
         if isinstance(error, redis.ConnectionError | redis.TimeoutError):
             return ToolError(f"{self._name} cannot be reached: {said}. Check that it is up.")

@@ -1,6 +1,7 @@
 """The `Store`."""
 
 import json
+import os
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from typing import Any
@@ -13,11 +14,16 @@ class RedisStore:
     """Sessions on a Redis server. While it holds a session's lock, its writes depend on that."""
 
     def __init__(self, url: str) -> None:
-        self._server = Server(url)
-        self._locks = Locks(self._server)
+        self._url = url
+        self._by_process: dict[int, tuple[Server, Locks]] = {}
+        self._own()  # Checks the URL.
 
     def lock(self, session: str) -> AbstractContextManager[object]:
         return self._locks.hold(session)
+
+    def has_waiters(self, session: str) -> bool:
+        """Whether anyone is waiting for the session's lock."""
+        return bool(self._server.run("waiters", session))
 
     def get(self, session: str, key: str) -> Any:
         text = self._server.run("get", session, "", key)
@@ -43,3 +49,19 @@ class RedisStore:
 
     def close(self) -> None:
         self._server.close()
+
+    @property
+    def _server(self) -> Server:
+        return self._own()[0]
+
+    @property
+    def _locks(self) -> Locks:
+        return self._own()[1]
+
+    def _own(self) -> tuple[Server, Locks]:
+        """This process's connections and locks. A forked child leaves its parent's alone."""
+        process = os.getpid()
+        if process not in self._by_process:
+            server = Server(self._url)
+            self._by_process.setdefault(process, (server, Locks(server)))
+        return self._by_process[process]

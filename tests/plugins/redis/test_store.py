@@ -70,7 +70,7 @@ def test_a_lock_is_renewed_past_its_lease(connect, client):
 
 def test_no_renewal_outlives_its_lock(connect, client):
     # With the only connection taken by a stalled renewal, the release gives up at once.
-    store = connect("?lease=1&max_connections=1&socket_timeout=1")
+    store = connect("?lease=1&max_connections=1&timeout=0.01&socket_timeout=1")
     before = set(threading.enumerate())
     with store.lock("a"):
         client.client_pause(60_000, all=False)
