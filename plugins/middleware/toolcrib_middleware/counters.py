@@ -1,6 +1,5 @@
 """Where calls are counted: in this process's memory, or on a Redis server."""
 
-import asyncio
 import os
 import re
 import threading
@@ -15,6 +14,7 @@ from limits.storage import MemoryStorage, RedisStorage
 from limits.strategies import MovingWindowRateLimiter
 
 from toolcrib import Toolbox, ToolError
+from toolcrib.support import in_thread
 from toolcrib_middleware.options import wrong_setting
 
 _REDIS_DEFAULTS = {"protocol": 2, "socket_connect_timeout": 5, "socket_timeout": 5, "timeout": 5}
@@ -95,7 +95,7 @@ class _RedisCounter:
 
     async def spend(self, budgets: Sequence[Budget]) -> Refusal | None:
         try:
-            return await asyncio.to_thread(_spend, self._limiter, budgets)
+            return await in_thread(_spend, self._limiter, budgets)
         except StorageError as error:
             cause = str(error.storage_error).rstrip(".")
             raise ToolError(

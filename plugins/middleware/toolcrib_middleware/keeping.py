@@ -1,12 +1,12 @@
 """Keeping a large result, and telling the model about it in its place."""
 
-import asyncio
 import json
 import logging
 from itertools import islice
 from typing import Any
 
 from toolcrib import Call, ToolError, ToolResult
+from toolcrib.support import in_thread
 from toolcrib_middleware.callers import caller_of
 from toolcrib_middleware.kept import LARGEST_RESULT, KeptResults
 
@@ -20,7 +20,7 @@ async def keep_if_large(call: Call, result: ToolResult, limit: int, reader: str)
     if len(result.text) <= limit:
         return result
     try:
-        return result.with_text(await asyncio.to_thread(_keep, call, result, limit, reader))
+        return result.with_text(await in_thread(_keep, call, result, limit, reader))
     except ToolError as error:
         # The tool has run, so its result must still get through. The toolbox caps it as usual.
         logging.getLogger("toolcrib.middleware").warning(

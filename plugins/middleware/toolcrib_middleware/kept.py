@@ -1,8 +1,6 @@
 """The results that a session keeps. Every method may block on the session's store."""
 
-import os
 import secrets
-import threading
 from collections import Counter
 from typing import TypedDict
 
@@ -15,10 +13,6 @@ _TOTAL = 20_000_000
 _SMALLEST_CHARGE = 40_000
 
 _INDEX = "middleware/results"
-
-_editing = [threading.Lock()]
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=lambda: _editing.insert(0, threading.Lock()))
 
 
 class _Entry(TypedDict):
@@ -36,17 +30,15 @@ class KeptResults:
 
     def add(self, text: str) -> str:
         """Keep a text, dropping older ones to make room, and give its id."""
-        session = self._session
         entry = _Entry(id=f"result_{secrets.token_hex(4)}", caller=self._caller, size=len(text))
-        with _editing[0]:
+        with self._session.lock(_INDEX):
             entries = [*self._entries(), entry]
-            # In this order, a crash never leaves a text that the index does not count.
+            texts: dict[str, str | None] = {_key(entry["id"]): text}
             while sum(map(_charge, entries)) > _TOTAL:
                 dropped = _next_to_drop(entries)
-                session.put(_key(dropped["id"]), None)
                 entries.remove(dropped)
-            session.put(_INDEX, {"format": FORMAT, "entries": entries})
-            session.put(_key(entry["id"]), text)
+                texts[_key(dropped["id"])] = None
+            self._session.update({**texts, _INDEX: {"format": FORMAT, "entries": entries}})
         return entry["id"]
 
     def get(self, result_id: str) -> str | None:

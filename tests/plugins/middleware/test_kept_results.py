@@ -1,5 +1,7 @@
 import asyncio
 import re
+import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -10,6 +12,17 @@ from toolcrib import Image, Tool, ToolError, open_store
 
 LIMIT = 1000
 LOG = "".join(f"request {n} {'FAILED' if n % 10 == 3 else 'ok'} 語\n" for n in range(1000))
+KEEPER = """
+import sys
+from toolcrib import Tool, Toolbox
+
+tools = [Tool("give", function=lambda: "x" * 500_000), "read_result"]
+settings = {"middleware": {"keep_results_over": 1000}}
+with Toolbox(tools, settings=settings, session="s", store=sys.argv[1]) as box:
+    print("ready", flush=True)
+    input()
+    assert all("kept as" in box.call("give").text for _ in range(25))
+"""
 
 
 @pytest.fixture
@@ -207,3 +220,16 @@ def test_format_1_is_read_and_a_newer_one_is_left_alone(keeping, caplog):
     assert box.call("give").text == LOG
     assert "The result of give could not be kept" in caplog.text
     assert box.session.get("middleware/results") == {"format": 2}
+
+
+def test_concurrent_processes_stay_within_the_bound_and_fill_it(keeping, tmp_path):
+    command = [sys.executable, "-c", KEEPER, tmp_path / "s.db"]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen(command, **pipes) as first, subprocess.Popen(command, **pipes) as second:
+        assert [keeper.stdout.readline() for keeper in (first, second)] == ["ready\n"] * 2
+        for keeper in (first, second):
+            print(file=keeper.stdin, flush=True)
+        assert [first.wait(), second.wait()] == [0, 0]
+    texts, box = stored_texts(tmp_path / "s.db"), keeping("", session="s", store=tmp_path / "s.db")
+    assert sum(map(len, texts.values())) == 20_000_000
+    assert all(is_kept(box, result_id) for result_id in texts)
