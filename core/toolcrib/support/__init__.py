@@ -7,6 +7,8 @@ from toolcrib.support.lazy import lazy_exports
 if TYPE_CHECKING:
     from toolcrib.support.bounded import BoundedOutput
     from toolcrib.support.cuts import listen_for_cuts, mark_cut
+    from toolcrib.support.databasefiles.changing import refuse_open_database
+    from toolcrib.support.databasefiles.reading import open_to_read
     from toolcrib.support.environment import child_environment, home_folder
     from toolcrib.support.filelocks import file_lock
     from toolcrib.support.jsondata import json_data
@@ -27,6 +29,8 @@ else:
             "json_data": "jsondata",
             "listen_for_cuts": "cuts",
             "mark_cut": "cuts",
+            "open_to_read": "databasefiles.reading",
+            "refuse_open_database": "databasefiles.changing",
             "run_process": "processes",
         },
     )
@@ -43,5 +47,7 @@ __all__ = [
     "lazy_exports",
     "listen_for_cuts",
     "mark_cut",
+    "open_to_read",
+    "refuse_open_database",
     "run_process",
 ]
