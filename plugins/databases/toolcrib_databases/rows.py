@@ -6,6 +6,7 @@ from typing import Any, NotRequired
 
 from typing_extensions import TypedDict
 
+from toolcrib.support import mark_cut
 from toolcrib_databases.settings import Limits
 from toolcrib_databases.values import marked
 
@@ -66,6 +67,7 @@ def _shortened(row: list[Any], room: int) -> list[Any]:
             head = text[: max(share - 60, 0)]
             while head and size(head) > share - 50:  # Escapes take more room than characters.
                 head = head[: len(head) * 3 // 4]
+            mark_cut(text, len(head))
             row[place] = f"{head}[... {len(text) - len(head):,} more characters]"
         room -= size(row[place])
     return row

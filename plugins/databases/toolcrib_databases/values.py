@@ -6,6 +6,7 @@ from decimal import Decimal
 from typing import Any
 
 from toolcrib import ToolError
+from toolcrib.support import mark_cut
 
 MARK = "base64:"
 
@@ -25,6 +26,7 @@ def unmarked(text: str) -> bytes:
     try:
         return b64decode(text.removeprefix(MARK), validate=True)
     except ValueError as error:
+        mark_cut(text, 60)
         raise ToolError(
             f"{text[:60]!r} is not valid base64 ({error}). Send standard base64, with padding.",
             "invalid_arguments",

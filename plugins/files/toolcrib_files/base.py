@@ -24,6 +24,7 @@ class FileTool:
         exclude: Globs, in `.gitignore` syntax, for files that the tool must not see or touch.
         max_chars: The size of one page of a result. The default keeps it under the toolbox's
             cap, which would cut out its middle.
+        allow_git_writes: Whether the tool may change and delete files inside `.git`.
     """
 
     def __init__(
@@ -31,12 +32,17 @@ class FileTool:
         root: Path | None = None,
         exclude: list[str] | None = None,
         max_chars: int = 48_000,
+        *,
+        allow_git_writes: bool = False,
     ) -> None:
         self.root = None if root is None else Path(os.path.realpath(os.path.expanduser(root)))
         if self.root is not None and not self.root.is_dir():
             raise ValueError(f"The root {self.root} is not a folder. Create it, or choose another.")
         if max_chars < 1000:
             raise ValueError("max_chars must be at least 1000.")
+        if not isinstance(allow_git_writes, bool):
+            raise ValueError(f"allow_git_writes must be True or False, not {allow_git_writes!r}.")
+        self._allow_git_writes = allow_git_writes
         globs = [exclude] if isinstance(exclude, str) else exclude
         self._exclusions = Exclusions(globs) if globs else None
         self.max_chars = max_chars
@@ -45,6 +51,6 @@ class FileTool:
     def _workspace(self, context: ToolContext | None, doing: str) -> Iterator[Workspace]:
         """One call's view of the files. The system's errors come out as `Cannot {doing}: ...`."""
         try:
-            yield Workspace(context, self.root, self._exclusions)
+            yield Workspace(context, self.root, self._exclusions, self._allow_git_writes)
         except OSError as error:
             raise ToolError(f"Cannot {doing}: {error.strerror or error}.") from None

@@ -3,6 +3,7 @@
 import stat
 
 from toolcrib import StatelessTool, ToolContext
+from toolcrib.support import refuse_open_database
 from toolcrib_files.base import FileTool
 from toolcrib_files.saving import locked
 from toolcrib_files.workspace import require_regular
@@ -27,5 +28,6 @@ class DeleteFileTool(FileTool, StatelessTool):
             if not stat.S_ISLNK(status.st_mode):
                 require_regular(path, status)
             with locked(file):  # Or an edit that is under way would bring it back.
+                refuse_open_database(file)
                 file.unlink()
             return f"Deleted {workspace.show(file)}"

@@ -4,13 +4,14 @@ from collections.abc import Iterator
 from itertools import islice
 
 from toolcrib import StatelessTool, ToolContext, ToolError
+from toolcrib.support import mark_cut
 from toolcrib_files import text
 from toolcrib_files.base import FileTool
 from toolcrib_files.saving import locked, save
-from toolcrib_files.workspace import Workspace
 
 _LARGEST = 32_000_000
 _MOST_PLACES = 10
+_MOST_SHOWN = 2000
 
 
 class EditFileTool(FileTool, StatelessTool):
@@ -56,7 +57,7 @@ class EditFileTool(FileTool, StatelessTool):
                 coding, stored = _decode(path, text.read_start(file, _LARGEST + 1), encoding)
                 edited, line = _replace(path, stored, old, new)
                 save(file, coding.encode(edited), before)
-            return _summary(workspace, workspace.show(file), edited, line, new.count("\n"))
+            return _summary(workspace.show(file), edited, line, new.count("\n"))
 
 
 def _decode(name: str, data: bytes, encoding: str | None) -> tuple[text.Coding, str]:
@@ -126,11 +127,14 @@ def _hint(plain: str, old: str) -> str:
     return "Read the file again, and copy the text exactly."
 
 
-def _summary(workspace: Workspace, name: str, edited: str, line: int, added: int) -> str:
+def _summary(name: str, edited: str, line: int, added: int) -> str:
     first = max(line - 2, 1)
     last = min(line + added + 2, first + 29)
-    lines = edited.removesuffix("\n").split("\n", last)[first - 1 : last]
-    shown = "\n".join(line.removesuffix("\r") for line in lines)
-    if len(shown) > 2000:
-        shown = shown[: text.safe_cut(shown, 2000, workspace.mask)] + "…"
-    return f"Edited {name} at line {line}. From line {first}, it now reads:\n{shown}"
+    plain = text.with_ending(edited, "\n").removesuffix("\n")
+    start = len(plain) - len(plain.split("\n", first - 1)[-1])
+    lines = "\n".join(plain[start : start + _MOST_SHOWN + 1].split("\n")[: last - first + 1])
+    shown = lines[:_MOST_SHOWN]
+    mark_cut(plain, start)
+    mark_cut(plain, start + len(shown))
+    ellipsis = "…" if shown != lines else ""
+    return f"Edited {name} at line {line}. From line {first}, it now reads:\n{shown}{ellipsis}"

@@ -1,6 +1,5 @@
 """`read_file`."""
 
-import os
 import re
 from collections.abc import Iterator
 from itertools import chain
@@ -8,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from toolcrib import Image, StatelessTool, ToolContext, ToolError
+from toolcrib.support import mark_cut, open_to_read
 from toolcrib_files import text
 from toolcrib_files.base import FileTool, Positive
 from toolcrib_files.workspace import Workspace
@@ -50,15 +50,15 @@ class ReadFileTool(FileTool, StatelessTool):
         encoding = text.checked_encoding(encoding)
         with self._workspace(context, f"read {path!r}") as workspace:
             file = workspace.file(path)
-            with open(text.open_to_read(file), "rb", buffering=0) as opened:
-                size = os.fstat(opened.fileno()).st_size
-                head = os.read(opened.fileno(), 1 << 16)
+            with open_to_read(file) as opened:
+                size = file.lstat().st_size
+                head = opened.read(1 << 16)
                 if picture := _PICTURES.match(head):
                     return _picture(path, file, size, f"image/{picture.lastgroup}")
                 coding = text.coding_of(head, encoding)
                 if text.is_binary(head, coding):
                     raise text.binary(path)
-                pieces = text.chunks(opened.fileno(), head.removeprefix(coding.bom))
+                pieces = text.chunks(opened.read, head.removeprefix(coding.bom))
                 try:
                     reader = _Reader(text.decoded(pieces, coding.codec), workspace)
                     reader.skip_to(start_line, start_column)
@@ -82,7 +82,7 @@ class _Reader:
     def __init__(self, pieces: Iterator[str], workspace: Workspace) -> None:
         self._pieces = pieces
         self._workspace = workspace
-        self._ahead = next(pieces, "")
+        self._behind, self._ahead = "", next(pieces, "")
         self._line = self._column = 1
 
     def skip_to(self, line: int, column: int) -> None:
@@ -90,16 +90,16 @@ class _Reader:
             breaks = min(self._ahead.count("\n"), line - self._line)
             self._line += breaks
             if self._line == line:
-                self._ahead = self._ahead.split("\n", breaks)[-1] or self._next()
+                self._advance(len(self._ahead) - len(self._ahead.split("\n", breaks)[-1]))
                 lines = line - 1
             else:
                 lines = self._line - (self._ahead[-1:] in ("", "\n"))
-                self._ahead = self._next()
+                self._advance(len(self._ahead))
             if not self._ahead:
                 raise _past_the_end("start_line", line, f"the file has {lines} lines")
         while self._column < column:
             skipped = self._ahead[: column - self._column]
-            self._ahead = self._ahead[len(skipped) :] or self._next()
+            self._advance(len(skipped))
             self._column += len(skipped.partition("\n")[0])
             if "\n" in skipped or not self._ahead:
                 length = f"line {line} has {self._column - 1} characters"
@@ -109,17 +109,28 @@ class _Reader:
         """The text from here on, with a closing note if it does not all fit."""
         while len(self._ahead) < max_chars + 8192 and (piece := self._next()):
             self._ahead += piece
+        self._mark_cut(0)
         *lines, rest = self._ahead[:max_chars].split("\n", min(max_lines, max_chars))
         if len(self._ahead) <= max_chars and (len(lines) < max_lines or not rest):
             return self._ahead
         if not lines:
-            cut = text.safe_cut(self._ahead, max_chars, self._workspace.mask) or max_chars
-            onward = f"start_line={self._line}, start_column={self._column + cut}"
-            return f"{self._ahead[:cut]}\n[Line {self._line} goes on. Continue with {onward}.]"
+            self._mark_cut(max_chars)
+            onward = f"start_line={self._line}, start_column={self._column + max_chars}"
+            return (
+                f"{self._ahead[:max_chars]}\n[Line {self._line} goes on. Continue with {onward}.]"
+            )
+        self._mark_cut(sum(map(len, lines)) + len(lines) - 1)
         after = self._line + len(lines)
         total = f" of {self._count_lines()}" if count_the_rest else ""
         note = f"[Lines {self._line}-{after - 1}{total}. Continue with start_line={after}.]"
         return "\n".join([*lines, note])
+
+    def _advance(self, characters: int) -> None:
+        self._behind = (self._behind + self._ahead[:characters])[-text.AROUND_A_CUT :]
+        self._ahead = self._ahead[characters:] or self._next()
+
+    def _mark_cut(self, at: int) -> None:
+        mark_cut(self._behind + self._ahead[: at + text.AROUND_A_CUT], len(self._behind) + at)
 
     def _count_lines(self) -> int:
         breaks = 0

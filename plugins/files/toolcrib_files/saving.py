@@ -10,7 +10,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from toolcrib import ToolError
-from toolcrib.support import file_lock
+from toolcrib.support import file_lock, refuse_open_database
 from toolcrib_files.workspace import allowed
 
 _PATIENCE = 60
@@ -53,6 +53,7 @@ def save(file: Path, data: bytes, before: os.stat_result | None) -> None:
                 shutil.copystat(file, draft)
                 os.utime(draft)
             os.fsync(opened.fileno())
+        refuse_open_database(file)
         os.replace(draft, file)
     except BaseException:
         with suppress(OSError):

@@ -1,14 +1,14 @@
 """Finding the lines of one file that match, in bounded memory and linear time."""
 
-import os
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import Any, NamedTuple
 
 import re2  # type: ignore[import-untyped]
 
 from toolcrib import ToolError
+from toolcrib.support import mark_cut, open_to_read
 from toolcrib_files import text
 
 _LONGEST_TERM = 2000
@@ -19,19 +19,29 @@ _MARGIN = 8192
 
 
 class Block(NamedTuple):
-    """Whole lines of a file as UTF-8, or else one window on a very long line."""
+    """Whole lines of a file as UTF-8, or else one window on a very long line.
+
+    `before` and `after` are the text next to it, for finding a secret that lies across its edge.
+    """
 
     data: bytes
+    before: bytes = b""
+    after: bytes = b""
     resumes: bool = False
     breaks_off: bool = False
 
 
 class Hit(NamedTuple):
-    """A matching line: its number, and its bytes around the match, which is at `offset`."""
+    """A matching line: its number, and its bytes around the match, which is at `offset`.
+
+    `source` is the text that the line was found in, and `place` is where the match is in that.
+    """
 
     number: int
     around: bytes
     offset: int
+    source: bytes
+    place: int
 
     @property
     def whole(self) -> bool:
@@ -64,29 +74,28 @@ def compile_term(term: str, regex: bool, case_sensitive: bool) -> Any:
 
 def blocks(path: str, encoding: str | None) -> Iterator[Block]:
     """A file's text. A binary file has none."""
-    descriptor = text.open_to_read(path)
-    try:
-        head = os.read(descriptor, text.CHUNK)
+    with open_to_read(path) as file:
+        head = file.read(text.CHUNK)
         coding = text.coding_of(head, encoding)
         if text.is_binary(head, coding):
             return
-        pieces = text.chunks(descriptor, head.removeprefix(coding.bom))
+        start = head.removeprefix(coding.bom)
+        pieces = text.chunks(file.read, start) if len(head) == text.CHUNK else iter([start])
         if coding.codec != "utf-8":
             decoded = text.decoded(pieces, coding.codec, "replace")
             pieces = (piece.encode(errors="replace") for piece in decoded)
-        held, resumes = b"", False
+        before, held, resumes = b"", b"", False
         for piece in pieces:
             # Most files are one piece, which this passes on without a copy.
             if len(held) >= text.CHUNK and (end := held.rfind(b"\n") + 1):
-                yield Block(_with_lf(held[:end]), resumes)
-                held, resumes = held[end:], False
+                data, after = _with_lf(held[:end]), _with_lf(held[end:] + piece[:_OVERLAP])
+                yield Block(data, before, after, resumes)
+                before, held, resumes = data[-_OVERLAP:], held[end:], False
             elif len(held) > _LONGEST_WHOLE_LINE:
-                yield Block(held, resumes, breaks_off=True)
-                held, resumes = held[-_OVERLAP:], True
+                yield Block(held, before, piece[:_OVERLAP], resumes, breaks_off=True)
+                before, held, resumes = held[-2 * _OVERLAP : -_OVERLAP], held[-_OVERLAP:], True
             held += piece
-        yield Block(_with_lf(held), resumes)
-    finally:
-        os.close(descriptor)
+        yield Block(_with_lf(held), before, b"", resumes)
 
 
 def _with_lf(data: bytes) -> bytes:
@@ -98,7 +107,7 @@ def hits(pattern: Any, source: Iterable[Block]) -> Iterator[Hit]:
     number, last_hit, counted, data = 1, 0, 0, b""
     for block in source:
         number += data.count(b"\n", counted)
-        data, counted = block.data, 0
+        data, counted, padded = block.data, 0, b""
         # RE2 sees the bytes outside these bounds, so `^` and `$` cannot match at a window's edge.
         position = int(block.resumes)
         end = len(data) - 2 if block.breaks_off else len(data) - data.endswith(b"\n")
@@ -110,9 +119,28 @@ def hits(pattern: Any, source: Iterable[Block]) -> Iterator[Hit]:
             line_end = len(data) if line_end < 0 else line_end
             if number != last_hit:
                 last_hit = number
-                start = max(data.rfind(b"\n", 0, at) + 1, at - _MARGIN)
-                yield Hit(number, data[start : min(line_end, at + _MARGIN)], at - start)
+                padded = padded or block.before + data + block.after
+                yield _hit(number, padded, len(block.before) + at)
             position = line_end + 1
+
+
+def _hit(number: int, source: bytes, place: int) -> Hit:
+    earliest = max(place - _MARGIN, 0)
+    start = max(source.rfind(b"\n", earliest, place) + 1, earliest)
+    around = source[start : place + _MARGIN].partition(b"\n")[0]
+    return Hit(number, around, place - start, source, place)
+
+
+def mark_line_breaks(hit: Hit, reach: int) -> None:
+    """Lines are shown one by one, which cuts a secret of several lines at each of its breaks."""
+    start, end = hit.place, hit.place - 1
+    for _ in range(reach + 1):
+        start = hit.source.rfind(b"\n", 0, max(start, 0))
+        mark_cut(hit.source, start + 1)
+    for _ in range(reach + 1):
+        if (end := hit.source.find(b"\n", end + 1)) < 0:
+            break
+        mark_cut(hit.source, end)
 
 
 class Surroundings:
@@ -137,12 +165,14 @@ class Surroundings:
         return start, [line[:_MARGIN] for line in chain(earlier, later)][: end - start + 1]
 
 
-def excerpt(line: bytes, offset: int, mask: Callable[[str], str]) -> str:
+def excerpt(line: bytes, offset: int) -> str:
     """A line as text. Of a long one, only the part around `offset`."""
     whole = line.decode(errors="backslashreplace")
     if len(whole) <= _SHOWN:
         return whole
     at = len(line[:offset].decode(errors="backslashreplace"))
-    start = text.safe_cut(whole, max(at - _SHOWN // 4, 0), mask)
-    end = len(whole) if start + _SHOWN >= len(whole) else text.safe_cut(whole, start + _SHOWN, mask)
+    start = max(at - _SHOWN // 4, 0)
+    end = start + _SHOWN
+    mark_cut(whole, start)
+    mark_cut(whole, end)
     return f"{'…' if start else ''}{whole[start:end]}{'…' if end < len(whole) else ''}"

@@ -12,7 +12,16 @@ from toolcrib_files.base import FileTool, Offset, Positive
 from toolcrib_files.globs import Glob
 from toolcrib_files.names import escaped
 from toolcrib_files.paging import Page
-from toolcrib_files.scanning import Block, Hit, Surroundings, blocks, compile_term, excerpt, hits
+from toolcrib_files.scanning import (
+    Block,
+    Hit,
+    Surroundings,
+    blocks,
+    compile_term,
+    excerpt,
+    hits,
+    mark_line_breaks,
+)
 from toolcrib_files.walking import Walk
 from toolcrib_files.workspace import Workspace, require_regular
 
@@ -108,6 +117,7 @@ class _Search:
                     # Only a file with a match is split into lines, in a pass of its own.
                     if reach and surroundings is None:
                         surroundings = Surroundings(self._blocks(path), reach)
+                    mark_line_breaks(hit, reach)
                     yield self._match(path, hit, surroundings)
             except (OSError, UnicodeError):
                 self._walk.unreadable.append(path)
@@ -133,10 +143,9 @@ class _Search:
             self._not_utf8[path] = None
 
     def _match(self, path: str, hit: Hit, surroundings: Surroundings | None) -> dict[str, Any]:
-        mask = self._workspace.mask
         if hit.whole:
             self._check_utf8(path, hit.around)
-        content = excerpt(hit.around, hit.offset, mask)
+        content = excerpt(hit.around, hit.offset)
         match = {"file": self._workspace.show(path), "line": hit.number, "content": content}
         if surroundings is not None:
             first, lines = surroundings.around(hit.number)
@@ -144,7 +153,7 @@ class _Search:
                 "start_line": first,
                 "end_line": first + len(lines) - 1,
                 "lines": [
-                    content if number == hit.number else excerpt(line, 0, mask)
+                    content if number == hit.number else excerpt(line, 0)
                     for number, line in enumerate(lines, first)
                 ],
             }

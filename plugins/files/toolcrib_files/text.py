@@ -1,17 +1,17 @@
 """A file's bytes as text. A line ends at LF, as for grep, and CRLF reads as LF."""
 
 import codecs
-import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from toolcrib import ToolError
+from toolcrib.support import mark_cut, open_to_read
 
 CHUNK = 1 << 20
+# How much text `mark_cut` needs on each side of a cut.
+AROUND_A_CUT = 4096
 
-# The file was regular when it was checked. These keep one that has been swapped from blocking.
-_FLAGS = os.O_RDONLY | sum(getattr(os, f"O_{f}", 0) for f in ("NONBLOCK", "NOFOLLOW", "BINARY"))
 _BOMS = {
     codecs.BOM_UTF8: "utf-8",
     codecs.BOM_UTF32_LE: "utf-32-le",
@@ -54,6 +54,7 @@ def checked_encoding(encoding: str | None) -> str | None:
             raise LookupError(name)
         return name
     except (LookupError, ValueError):
+        mark_cut(encoding, 50)
         raise ToolError(
             f"{encoding[:50]!r} is not a text encoding. Set `encoding` to a name such as "
             '"utf-8", "cp1252" or "shift_jis".',
@@ -78,21 +79,16 @@ def is_binary(head: bytes, coding: Coding) -> bool:
     return head.find(b"\0", 0, 8000) >= 0 and not coding.codec.startswith(("utf-16", "utf-32"))
 
 
-def open_to_read(path: str | Path) -> int:
-    """A descriptor, which the caller closes."""
-    return os.open(path, _FLAGS)
-
-
 def read_start(path: str | Path, size: int) -> bytes:
     """The first `size` bytes of a file."""
-    with open(open_to_read(path), "rb") as file:
+    with open_to_read(path) as file:
         return file.read(size)
 
 
-def chunks(descriptor: int, head: bytes) -> Iterator[bytes]:
+def chunks(read: Callable[[int], bytes], head: bytes) -> Iterator[bytes]:
     """`head`, which has been read already, and then the rest of the file."""
     yield head
-    while chunk := os.read(descriptor, CHUNK):
+    while chunk := read(CHUNK):
         yield chunk
 
 
@@ -111,9 +107,10 @@ def decoded(pieces: Iterator[bytes], codec: str, errors: str = "strict") -> Iter
 
 def undecodable(name: str, coding: Coding, error: UnicodeError) -> ToolError:
     """The error for a file that is in another encoding."""
+    # The text around the byte is not quoted, because it could be a part of a secret.
     where = ""
     if isinstance(error, UnicodeDecodeError):
-        where = f" (at {error.object[max(error.start - 20, 0) : error.end]!r})"
+        where = f" (at the byte 0x{error.object[error.start]:02x})"
     return ToolError(
         f"{name!r} is not valid {coding.codec}{where}. Pass its encoding in `encoding`, such as "
         '"cp1252" or "shift_jis". "latin-1" takes any bytes.'
@@ -137,13 +134,3 @@ def line_ending(text: str) -> str:
 def with_ending(text: str, ending: str) -> str:
     """The text with each LF or CRLF replaced."""
     return text.replace("\r\n", "\n").replace("\n", ending)
-
-
-def safe_cut(text: str, at: int, mask: Callable[[str], str]) -> int:
-    """`at`, or a little before it if a cut there would leave half a secret unmasked."""
-    start, end = max(at - 8192, 0), at + 8192
-    whole = mask(text[start:end])
-    for cut in range(at, start, -16):
-        if mask(text[start:cut]) + mask(text[cut:end]) == whole:
-            return cut
-    return start

@@ -9,6 +9,7 @@ from contextlib import suppress
 from operator import attrgetter
 from pathlib import Path
 
+from toolcrib.support import mark_cut
 from toolcrib_files.globs import Glob
 from toolcrib_files.ignoring import Ignores
 from toolcrib_files.workspace import Workspace
@@ -100,7 +101,7 @@ class Walk:
         return notes
 
     def some_of(self, paths: list[str]) -> str:
-        named = ", ".join(self._workspace.show(path)[-150:] for path in paths[:3])
+        named = ", ".join(_ending(self._workspace.show(path)) for path in paths[:3])
         return f"{named} and {len(paths) - 3} more" if len(paths) > 3 else named
 
     def _excluded(self, entry: Entry) -> bool:
@@ -108,6 +109,11 @@ class Walk:
             return self._workspace.hides(entry.path, is_folder(entry))
         spellings = (entry.path, os.path.realpath(entry.path))
         return any(self._workspace.hides(path, os.path.isdir(path)) for path in spellings)
+
+
+def _ending(path: str) -> str:
+    mark_cut(path, len(path) - 150)
+    return path[-150:]
 
 
 def is_folder(entry: Entry) -> bool:

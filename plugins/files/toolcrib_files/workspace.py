@@ -11,6 +11,7 @@ from toolcrib import Toolbox, ToolContext, ToolError
 from toolcrib.support import confine
 from toolcrib_files.excluding import Exclusions
 from toolcrib_files.names import escaped, unescaped
+from toolcrib_files.repositories import refuse_git_internals
 
 _MOVED = "files/moved"
 _LONGEST_PATH = 4096
@@ -26,11 +27,16 @@ class Workspace:
     """
 
     def __init__(
-        self, context: ToolContext | None, own_root: Path | None, exclusions: Exclusions | None
+        self,
+        context: ToolContext | None,
+        own_root: Path | None,
+        exclusions: Exclusions | None,
+        allow_git_writes: bool,
     ) -> None:
         self._context = context = context or ToolContext(root=own_root)
         self._toolbox = _toolbox_of(context)
         self._own_root = own_root
+        self._allow_git_writes = allow_git_writes
         self._exclusions = exclusions
         self.excludes = exclusions is not None
         self._next_report = monotonic() + 1
@@ -57,13 +63,13 @@ class Workspace:
         path = self._context.path(path, write, follow_symlinks=follow_symlinks)
         if self._exclusions is not None:
             # A link's own name counts, and so does its target's.
-            unresolved = confine(spelled, cwd=self.cwd, root=None, follow_symlinks=False)
-            as_written = os.path.normpath(self.cwd / os.path.expanduser(spelled))
-            for spelling in {str(path), str(unresolved), as_written, os.path.realpath(path)}:
+            for spelling in {*self._spellings(spelled, path), os.path.realpath(path)}:
                 if self.hides(spelling, os.path.isdir(spelling)):
                     raise ToolError(f"{text!r} is excluded from the file tools.", "denied")
         if write:
             self._keep_the_way_to_protected_paths(text, path)
+            if not self._allow_git_writes:
+                refuse_git_internals(text, self._spellings(spelled, path))
         return path
 
     def folder(self, text: str) -> Path:
@@ -101,10 +107,6 @@ class Workspace:
         text = str(path).removeprefix(self._cwd_prefix) or "."
         return escaped(f"./{text}" if text.startswith("~") else text)
 
-    def mask(self, text: str) -> str:
-        """The text with the toolbox's secrets masked."""
-        return text if self._toolbox is None else self._toolbox.mask(text)
-
     def move_to(self, folder: Path) -> None:
         """Make a folder the toolbox's working directory."""
         if self._toolbox is not None and self._context.root is None:
@@ -117,6 +119,12 @@ class Workspace:
         if monotonic() >= self._next_report:
             self._next_report = monotonic() + 0.25
             self._context.progress(done, None, what)
+
+    def _spellings(self, text: str, resolved: Path) -> set[str]:
+        """A path with all its links resolved, with all but the last, and with none."""
+        unresolved = confine(text, cwd=self.cwd, root=None, follow_symlinks=False)
+        as_written = os.path.normpath(self.cwd / os.path.expanduser(text))
+        return {str(resolved), str(unresolved), as_written}
 
     def _cwd_is_the_process_s(self) -> bool:
         """Where the program happened to start must not change what a tool's `root=` means."""

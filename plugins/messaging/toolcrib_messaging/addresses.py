@@ -6,6 +6,7 @@ from typing import NamedTuple
 import idna
 
 from toolcrib import ToolError
+from toolcrib.support import mark_cut
 
 _BREAK = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028\u2029]")
 # No quotes, % or !: a relay can read those as a route to another domain.
@@ -41,6 +42,7 @@ def mailbox(text: str, advice: str = "") -> Mailbox:
             return Mailbox(name, f"{parts[1]}@{ascii_domain(parts[2])}")
         except ValueError:
             pass
+    mark_cut(text, 100)
     raise ToolError(
         f"{text[:100]!r} is not one email address. Write ada@example.com or "
         f"Ada <ada@example.com>{advice}.",

@@ -11,6 +11,7 @@ from pydantic import Field
 from typing_extensions import TypedDict
 
 from toolcrib import StatelessTool, ToolContext, ToolError
+from toolcrib.support import mark_cut
 from toolcrib_messaging.addresses import mailbox, one_line
 from toolcrib_messaging.checks import early
 
@@ -56,8 +57,9 @@ class SaveContacto(StatelessTool):
 
         # The file is named after all of its content, so no contact ever replaces another.
         uid = uuid.uuid5(uuid.NAMESPACE_OID, json.dumps([name, email, phone]))
-        words = re.findall(r"\w+", name.lower())
-        file_name = f"{'-'.join(words)[:40] or 'contact'}-{uid.hex[:12]}.vcf"
+        words = "-".join(re.findall(r"\w+", name.lower()))
+        mark_cut(words, 40)
+        file_name = f"{words[:40] or 'contact'}-{uid.hex[:12]}.vcf"
         if self._directory is None:
             path = (context or ToolContext()).path(f"contacts/{file_name}", write=True)
         else:

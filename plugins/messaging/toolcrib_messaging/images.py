@@ -6,6 +6,7 @@ from pathlib import Path
 from PIL import Image, UnidentifiedImageError
 
 from toolcrib import ToolError
+from toolcrib.support import open_to_read
 
 _MOST_BYTES = 50_000_000
 _PIXEL_LIMIT = 36_152_320
@@ -15,9 +16,10 @@ _MOST_FRAMES = 250
 def read_image(path: Path) -> bytes:
     if not path.is_file():
         raise _refused(path, "is not a file")
-    if path.stat().st_size > _MOST_BYTES:
+    if (size := path.stat().st_size) > _MOST_BYTES:
         raise _refused(path, f"is over {_MOST_BYTES // 10**6} MB")
-    data = path.read_bytes()
+    with open_to_read(path) as file:
+        data = file.read(size)
     too_large = _refused(path, f"has {_PIXEL_LIMIT:,} pixels or more")
     try:
         with Image.open(BytesIO(data), formats=["JPEG", "PNG", "GIF"]) as image:

@@ -8,6 +8,7 @@ from urllib.parse import unquote
 import httpx
 
 from toolcrib import ToolError
+from toolcrib.support import mark_cut
 
 _MOST_REPLY_BYTES = 1 << 16
 _PAUSES = (0.25, 1.0)
@@ -135,8 +136,9 @@ class Client:
 
 def _refusal(reply: _Reply) -> ToolError:
     details = reply.data if isinstance(reply.data, dict) else {}
-    said = " ".join(str(details[key]) for key in ("code", "message") if key in details)[:500]
-    fault = f"Nothing was posted: LinkedIn answered {reply.status} {said}".rstrip(". ")
+    said = " ".join(str(details[key]) for key in ("code", "message") if key in details)
+    mark_cut(said, 500)
+    fault = f"Nothing was posted: LinkedIn answered {reply.status} {said[:500]}".rstrip(". ")
     if reply.status in _SETTINGS_AT_FAULT:
         return ToolError(f"{fault}. {_SETTINGS_AT_FAULT[reply.status]}", "not_configured")
     return ToolError(f"{fault}. Try later." if reply.status in _TRANSIENT else f"{fault}.")

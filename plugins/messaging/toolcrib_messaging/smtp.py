@@ -12,6 +12,7 @@ from socket import socket
 from typing import Any
 
 from toolcrib import ToolError
+from toolcrib.support import mark_cut
 
 _MOST_REPLY_BYTES = 1 << 20
 
@@ -130,6 +131,7 @@ def _reasons(refused: dict[str, tuple[int, bytes]]) -> dict[str, str]:
 
 def _reply(code: int, said: bytes | str) -> str:
     text = said if isinstance(said, str) else said.decode(errors="replace")
+    mark_cut(text, 300)
     return f"{code} {text[:300]}" + (" (temporary: try later)" if code // 100 == 4 else "")
 
 

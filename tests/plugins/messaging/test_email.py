@@ -308,3 +308,19 @@ def test_no_one_is_asked_to_approve_a_malformed_message(crib, office):
         assert error.kind == "invalid_arguments" and says in error.message
     assert not box.pending
     assert box.call("send_email", NOTE).error.kind == "approval_required"
+
+
+def test_quoted_text_holds_no_part_of_a_secret(crib):
+    secret = "Qk7Zp2Xw9Jm4Vb8Hn3Rt6Yc5Lf1Gd0SaUe7Wi2Oq"
+
+    class Indiscreet(PostOffice):
+        async def handle_DATA(self, server, session, envelope):
+            return f"554 {'.' * 280}{secret}"
+
+    with Indiscreet("none", None) as office:
+        settings = {"send_email": {**office.settings, "port": office.port}}
+        box = crib.toolbox(["send_email"], settings=settings)
+        box.conceal(secret)
+        for arguments in (NOTE, {**NOTE, "to_email": "." * 80 + secret}):
+            message = box.call("send_email", arguments).error.message
+            assert "***" in message and secret[:4] not in message

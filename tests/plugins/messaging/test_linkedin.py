@@ -6,6 +6,7 @@ from PIL import Image
 from tests.plugins.messaging.stand_in import IMAGE, OWNER, TOKEN, LinkedIn
 from tests.polling import wait_until
 from tests.servers import closed_port
+from tests.sqlite_locks import being_written
 from toolcrib_messaging import LinkedInPostTool, linkedin_image_text_post_tool
 
 POST = {"title": "A chart", "file_path": "chart.png", "text_content": "Hello"}
@@ -152,3 +153,8 @@ def test_an_empty_token_does_not_fall_back_to_another_account(post, linkedin):
     with pytest.raises(ValueError, match="token is empty"):
         post({"token": ""}, {"LINKEDIN_TOKEN": TOKEN})
     assert not linkedin.steps
+
+
+def test_an_open_database_sent_as_the_image_keeps_its_locks(post, tmp_path):
+    with being_written(tmp_path / "app.db", "delete"):
+        assert "is not a JPEG" in post(file_path="app.db").error.message

@@ -15,6 +15,7 @@ from pymysql.cursors import SSCursor
 from toolcrib import ToolError
 from toolcrib_databases import faults
 from toolcrib_databases.placeholders import for_mysql
+from toolcrib_databases.quoting import without_split_secrets
 from toolcrib_databases.rows import LARGEST_ROW, Table, collect
 from toolcrib_databases.settings import Limits
 from toolcrib_databases.values import compound, exact_json
@@ -85,10 +86,9 @@ def run(url: str, query: str, values: list[Any], limits: Limits, writable: bool)
         cursor, sent, finished = SSCursor(connection), False, False
         try:
             _set_up(cursor, "MariaDB" in connection.get_server_info(), limits, writable)
-            if values:
-                query = _prepare(cursor, query, values)
+            statement = _prepare(cursor, query, values) if values else query
             sent = writable
-            cursor.execute(query)
+            cursor.execute(statement)
             table = _read(cursor, limits, writable)
             finished = writable or not table["truncated"]
             return table
@@ -100,7 +100,7 @@ def run(url: str, query: str, values: list[Any], limits: Limits, writable: bool)
             finished = error.args[0] not in _LOST
             if error.args[0] == _SYNTAX and not values and (unfilled := for_mysql(query, ())[1]):
                 raise faults.wrong_count(unfilled, 0, "%s") from None
-            raise _explain(error, limits, writable, sent) from None
+            raise _explain(error, query, values, limits, writable, sent) from None
         finally:
             cursor.connection = None  # type: ignore[assignment]  # Or it would read to the end.
             if not finished:
@@ -207,10 +207,14 @@ def _stop(options: dict[str, Any], thread: int) -> None:
         other.query(f"KILL {thread:d}")
 
 
-def _explain(error: pymysql.Error, limits: Limits, writable: bool, sent: bool) -> ToolError:
+def _explain(
+    error: pymysql.Error, query: str, values: list[Any], limits: Limits, writable: bool, sent: bool
+) -> ToolError:
     code, said = error.args[0], error.args[-1]
     if code == _READ_ONLY_TRANSACTION and not writable:
         return faults.read_only(said.rstrip("."))
     if code in _TIMEOUTS or isinstance(error.__context__, TimeoutError):
         return faults.timed_out(limits, sent)
-    return faults.dropped(sent) if code in _LOST else ToolError(f"MySQL: {said}")
+    if code in _LOST:
+        return faults.dropped(sent)
+    return ToolError(f"MySQL: {without_split_secrets(str(said), query, values)}")

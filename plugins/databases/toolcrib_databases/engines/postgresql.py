@@ -19,9 +19,11 @@ from psycopg.pq.abc import PGresult
 from psycopg.types.string import TextLoader
 
 from toolcrib import ToolError
+from toolcrib.support import mark_cut
 from toolcrib_databases import faults
 from toolcrib_databases.engines.libpq import Channel, RowTooLarge
 from toolcrib_databases.placeholders import for_postgresql
+from toolcrib_databases.quoting import without_split_secrets
 from toolcrib_databases.rows import Table, collect
 from toolcrib_databases.settings import Limits
 from toolcrib_databases.values import compound, exact_json, marked
@@ -70,7 +72,7 @@ def run(url: str, query: str, values: list[Any], limits: Limits, writable: bool)
         except psycopg.Error as error:
             if channel.connection.closed:
                 raise faults.dropped(committing) from None
-            raise _explain(error, query, limits, writable) from None
+            raise _explain(error, query, values, limits, writable) from None
 
 
 def _connect(url: str, limits: Limits) -> psycopg.Connection[Any]:
@@ -215,15 +217,22 @@ def _adapters() -> AdaptersMap:
     return adapters
 
 
-def _explain(error: psycopg.Error, query: str, limits: Limits, writable: bool) -> ToolError:
+def _explain(
+    error: psycopg.Error, query: str, values: list[Any], limits: Limits, writable: bool
+) -> ToolError:
     said = error.diag.message_primary or str(error)
     if isinstance(error, errors.ReadOnlySqlTransaction) and not writable:
         return faults.read_only(said)
     if isinstance(error, errors.QueryCanceled):
         return faults.timed_out(limits)
+    said = without_split_secrets(said, query, values)
     if position := error.diag.statement_position:
-        said += f", at {query[int(position) - 1 :][:40]!r}"
-    parts = [f"PostgreSQL: {said}.", error.diag.message_detail, error.diag.message_hint]
+        start = int(position) - 1
+        mark_cut(query, start)
+        mark_cut(query, start + 40)
+        said += f", at {query[start : start + 40]!r}"
+    detail = without_split_secrets(error.diag.message_detail or "", query, values)
+    parts = [f"PostgreSQL: {said}.", detail, error.diag.message_hint]
     if isinstance(error, errors.IndeterminateDatatype):
         parts.append("Give each value one placeholder, with a cast if it needs one: %s::text.")
     return ToolError(" ".join(filter(None, parts)))

@@ -10,12 +10,15 @@ from redis.backoff import NoBackoff
 from redis.retry import Retry
 
 from toolcrib import ToolError
+from toolcrib.support import mark_cut
 from toolcrib_databases import faults
 from toolcrib_databases.rows import size
 from toolcrib_databases.settings import Limits
 from toolcrib_databases.values import MARK, marked, text_or_marked, unmarked
 
 _Result = dict[str, Any]
+# How many bytes `mark_cut` needs on each side of a page.
+_AROUND_A_CUT = 4096
 
 
 def run(
@@ -75,12 +78,16 @@ def _get(client: Any, key: bytes, offset: int, limits: Limits) -> _Result:
         raise ToolError(f"That key holds a {kind}, and this tool reads only strings.")
     # Not MULTI, which a user who is limited to reading may not run.
     both = client.pipeline(transaction=False).strlen(key)
-    total, data = both.getrange(key, offset, offset + limits.max_characters + 3).execute()
+    before, most = min(offset, _AROUND_A_CUT), limits.max_characters + 4
+    total, fetched = both.getrange(key, offset - before, offset + most + _AROUND_A_CUT).execute()
+    data = fetched[before : before + most]
     while True:
         part = data if offset + len(data) >= total else _whole_characters(data)
         if size(text := _text(part)) <= limits.max_characters or len(data) <= 8:
             break
         data = data[: len(data) * 9 // 10]
+    mark_cut(fetched, before)
+    mark_cut(fetched, before + len(part))
     end = offset + len(part)
     if end >= total:
         return {"value": text, "truncated": False}

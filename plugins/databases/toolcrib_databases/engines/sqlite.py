@@ -8,7 +8,10 @@ from contextlib import closing
 from typing import Any
 
 from toolcrib import ToolContext, ToolError
+from toolcrib.support import refuse_open_database
 from toolcrib_databases import faults
+from toolcrib_databases.engines import copies
+from toolcrib_databases.quoting import without_split_secrets
 from toolcrib_databases.rows import LARGEST_ROW, Table, collect
 from toolcrib_databases.settings import Limits
 from toolcrib_databases.values import compound, text_or_marked
@@ -40,6 +43,8 @@ def run(
                 "with CREATE TABLE."
             )
         run(":memory:", f"EXPLAIN {query}", values, limits, False, context)
+    if copies.another_is_loaded() and path != ":memory:":
+        return copies.run_in_a_child(path, query, values, limits, writable, context)
     guard = _Guard(writable, context)
     try:
         connection = sqlite3.connect(uri, timeout=limits.statement_timeout, uri=True)
@@ -62,7 +67,7 @@ def run(
                 raise ToolError("A transaction cannot span calls.", "invalid_arguments")
             return table
     except sqlite3.Error as error:
-        raise guard.refusal or _explain(error, path, limits, writable) from None
+        raise guard.refusal or _explain(error, path, query, limits, writable) from None
     except OverflowError:
         raise ToolError(
             "SQLite's integers have 64 bits. Send a larger number as text.", "invalid_arguments"
@@ -77,6 +82,7 @@ def _uri(path: str, writable: bool, context: ToolContext) -> str:
         raise ToolError(f"{path!r} is not a file. Give a SQLite file.", "invalid_arguments")
     if not (file.parent if writable else file).exists():
         raise ToolError(f"{file.parent if writable else file} does not exist. Check the path.")
+    refuse_open_database(file, through_sqlite=True)
     mode = "ro" if not writable else "rw" if file.exists() else "rwc"
     return f"{file.as_uri()}?mode={mode}"
 
@@ -113,10 +119,12 @@ class _Guard:
         if file is None or not os.path.isabs(file):
             example = self._context.cwd / "copy.db"
             raise ToolError(f"Name the file by an absolute path, such as '{example}'.", "denied")
-        self._context.path(file, write=True)
+        refuse_open_database(self._context.path(file, write=True), through_sqlite=True)
 
 
-def _explain(error: sqlite3.Error, path: str, limits: Limits, writable: bool) -> ToolError:
+def _explain(
+    error: sqlite3.Error, path: str, query: str, limits: Limits, writable: bool
+) -> ToolError:
     match getattr(error, "sqlite_errorname", "").split("_")[1:]:
         case ["READONLY"] if not writable:
             return faults.read_only(error)
@@ -129,4 +137,5 @@ def _explain(error: sqlite3.Error, path: str, limits: Limits, writable: bool) ->
     if str(error) == 'near "%": syntax error':
         return ToolError(f"SQLite: {error}. Its placeholder is ?, not %s.", "invalid_arguments")
     wrong_call = isinstance(error, sqlite3.ProgrammingError)
-    return ToolError(f"SQLite: {error}", "invalid_arguments" if wrong_call else "failed")
+    said = without_split_secrets(str(error), query, ())
+    return ToolError(f"SQLite: {said}", "invalid_arguments" if wrong_call else "failed")
