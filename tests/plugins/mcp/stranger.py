@@ -51,13 +51,32 @@ def call(name, arguments, meta):
         send(method="notifications/progress", params=progress)
         return text(f"clicked on {page}")
     if name == "crash":
+        print(os.environ.get("LAST_WORDS", ""), end="", file=sys.stderr)
         sys.exit(f"out of memory, with {os.environ.get('API_TOKEN')}")
     if name == "about":
         about = {"pid": os.getpid(), "helper": helper and helper.pid, "env": dict(os.environ)}
         return {"result": {"content": [], "structuredContent": {**about, "cut": "a\ud83d"}}}
+    if name == "reply" and "flood" in arguments:
+        return flood(arguments["flood"], arguments["count"], meta["progressToken"])
+    if name == "reply" and "bad_blocks" in arguments:
+        return {"result": {"content": [{}] * arguments["bad_blocks"]}}
     if name == "fs/echo.all":
         return text(json.dumps(arguments))
     return arguments if name in ("reply", "typed") else None
+
+
+def flood(kind, count, token):
+    """Send the same message over and over, and read no reply."""
+    progress = {"progressToken": token, "progress": 1, "message": "x" * 8000}
+    message = {
+        "progress": {"method": "notifications/progress", "params": progress},
+        "log": {"method": "notifications/message", "params": {"level": "info", "data": "x" * 8000}},
+        "ping": {"method": "ping", "id": "x" * 8000},
+    }[kind]
+    line = json.dumps({"jsonrpc": "2.0", **message}) + "\n"
+    for _ in range(count // 100):
+        sys.stdout.write(line * 100)
+    return text("flooded")
 
 
 def answer(method, params):
@@ -65,6 +84,9 @@ def answer(method, params):
         info = {"name": "stranger", "version": "1"}
         hello = {"protocolVersion": "2025-11-25", "capabilities": {"tools": {}}, "serverInfo": info}
         return {"result": hello}
+    if method == "tools/list" and os.path.exists("tools.json"):
+        with open("tools.json") as file:
+            return {"result": {"tools": json.load(file)}}
     if method == "tools/list":
         last = "cursor" in params and "--endless" not in sys.argv
         return {"result": {"tools": PAGES[1]} if last else {"tools": PAGES[0], "nextCursor": "2"}}
@@ -85,5 +107,7 @@ for line in sys.stdin:
     elif "id" in request and "--mute" not in sys.argv:
         if reply := answer(request["method"], request.get("params") or {}):
             send(id=request["id"], **reply)
+        if "--one-call" in sys.argv and request["method"] == "tools/call":
+            os._exit(0)
 if "--stubborn" in sys.argv:
     time.sleep(300)

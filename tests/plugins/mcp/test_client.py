@@ -7,35 +7,14 @@ import os
 import signal
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pytest
 from anyio.from_thread import start_blocking_portal
 
 from tests.plugins.mcp.hosts import SERVED, process
+from tests.plugins.mcp.strangers import TOKEN, box_of, events, started, stranger
 from tests.polling import is_running, wait_until
 from toolcrib import Image, Tool, Toolbox, hookimpl, tool_registry
-
-STRANGER = str(Path(__file__).with_name("stranger.py"))
-TOKEN = "token-0123456789abcdef"
-
-
-def stranger(folder, *flags, **more):
-    return {"command": sys.executable, "args": ["-S", STRANGER, *flags], "cwd": str(folder), **more}
-
-
-def box_of(server, tools="mcp.web:*", settings=None, **options):
-    settings = {"mcp": {"servers": {"web": server}}, **(settings or {})}
-    return Toolbox(tools, settings=settings, **options)
-
-
-def events(folder):
-    path = folder / "events"
-    return path.read_text().splitlines() if path.exists() else []
-
-
-def started(folder):
-    return [int(event.split()[1]) for event in events(folder) if event.startswith("started")]
 
 
 def text(words):

@@ -22,6 +22,7 @@ from tests.plugins.mcp.hosts import (
 )
 from tests.plugins.mcp.served import STATELESS, Tally
 from tests.polling import wait_until
+from tests.store_watch import StoreWatch
 from toolcrib import Tool, open_store
 from toolcrib_mcp import create_app
 
@@ -177,6 +178,22 @@ def test_state_and_approval_work_through_search(tmp_path, revision):
         ann.answers = [YES, YES]
         assert ann.text("call_tool", name="append_twice", arguments={"path": "a"}, **hers) == "both"
     assert (tmp_path / "a").read_text() == "ab"
+
+
+@pytest.mark.parametrize("revision", REVISIONS)
+def test_no_store_work_holds_up_the_loop(tmp_path, monkeypatch, revision):
+    watch = StoreWatch(monkeypatch)
+    app = create_app(TOOLS, root=tmp_path, mode="ask", store=tmp_path / "state.db")
+    with over_http(app) as url, connect(url, revision) as host:
+        state, host.answers = host.open_state(), [YES, YES]
+        assert host.text("tally", **state) == "1"
+        assert host.text("append_twice", path="a", **state) == "both"
+        cancelled = host.start("wait", mark="a", **state)
+        wait_until((tmp_path / "a.started").exists)
+        cancelled.cancel()
+        wait_until((tmp_path / "a.ended").exists)
+    assert "close" in watch.used
+    assert watch.on_loop == set()
 
 
 def test_names_that_are_taken_are_left_to_their_tools():

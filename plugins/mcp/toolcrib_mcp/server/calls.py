@@ -14,6 +14,7 @@ from mcp.server.context import ServerRequestContext
 from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 
 from toolcrib import Call, Deny, Toolbox, ToolError, ToolResult
+from toolcrib.support import in_thread
 from toolcrib_mcp.server import asking
 from toolcrib_mcp.server.progress import ProgressRelay
 from toolcrib_mcp.server.questions import Question, Questions, digest, request_digest
@@ -62,7 +63,7 @@ class Request:
         elif self.earlier is not None and (decision := self._decision()) is not None:
             if shared:
                 approve = _once(self.earlier, decision)
-            elif not await asyncio.to_thread(_resolve, toolbox, self.earlier, decision):
+            elif not await in_thread(_resolve, toolbox, self.earlier, decision):
                 return refusal(ToolError("That call was already decided. Nothing ran.", "denied"))
         result = await self._call(toolbox, approve)
         if result.error is not None and result.error.kind == "approval_required":
@@ -87,7 +88,7 @@ class Request:
             relay.stop()
 
     async def _ask(self, toolbox: Toolbox, result: ToolResult, handle: str | None) -> Outcome:
-        pending = await asyncio.to_thread(lambda: toolbox.pending)
+        pending = await in_thread(lambda: toolbox.pending)
         call = next((call for call in pending if call.id == result.call_id), None)
         if call is None:
             return answer(toolbox, self.params.name, result)

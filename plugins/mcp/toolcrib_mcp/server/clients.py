@@ -12,11 +12,13 @@ from typing import Any
 import anyio
 from mcp import types
 
-from toolcrib import ToolError, open_store
+from toolcrib import Toolbox, ToolError, open_store
+from toolcrib.support import in_thread
 from toolcrib_mcp.server.calls import Outcome, Request, is_modern
 from toolcrib_mcp.server.definitions import Definition, Definitions
 from toolcrib_mcp.server.handles import Handles, NothingKept
 from toolcrib_mcp.server.leases import Leases, session_of
+from toolcrib_mcp.server.listed import OnlyListed
 from toolcrib_mcp.server.pool import Pool
 from toolcrib_mcp.server.protocol import Context
 from toolcrib_mcp.server.questions import answered
@@ -44,8 +46,9 @@ class Clients:
         self._store = store
         self._idle_seconds = idle_seconds
         self._leases = Leases(store, idle_seconds)
-        self.sessions = Pool(lambda _: recipe.open(store=store))
-        self._states = Pool(lambda name: recipe.open(store=store, session=name), MOST_CLIENTS)
+        self._recipe = recipe
+        self.sessions = Pool(lambda _: self._open(None))
+        self._states = Pool(self._open, MOST_CLIENTS)
         self.shared = recipe.open([NothingKept()], store=store)
         try:
             for tool in [*self.shared.tools.values(), *recipe.hidden]:
@@ -59,6 +62,10 @@ class Clients:
             self.shared.close()
             raise
         self.handles = Handles(self.shared, self._listed, recipe.hidden, idle_seconds)
+        self._only_listed = OnlyListed(
+            {t.name: t for t in [*recipe.hidden, *self.shared.tools.values()]}
+        )
+        self._withdrawn: set[str] = set()
         self._tools = {
             name: tool
             for wire, tool in self.shared.offered.items()
@@ -75,11 +82,12 @@ class Clients:
             with anyio.CancelScope(shield=True):
                 pools = (self.sessions.aclose(), self._states.aclose())
                 await asyncio.gather(*pools, self.shared.aclose())
-            if self._owns_store and (close := getattr(self._store, "close", None)):
-                close()
+                if self._owns_store and (close := getattr(self._store, "close", None)):
+                    await in_thread(close)
 
     def definitions(self, context: Context) -> list[Definition]:
-        return self.handles.definitions if is_modern(context) else self._listed.plain
+        listed = self.handles.definitions if is_modern(context) else self._listed.plain
+        return [definition for definition in listed if definition["name"] not in self._withdrawn]
 
     async def call(self, context: Context, params: types.CallToolRequestParams) -> Outcome:
         if not is_modern(context):
@@ -99,6 +107,16 @@ class Clients:
         if tool is not None and tool.delegates:
             return await self._with_passing_state(request)
         return await request.run(self.shared, shared=True)
+
+    def _open(self, session: str | None) -> Toolbox:
+        """A client's toolbox. Tools that it shows to be gone or changed are no longer listed."""
+        toolbox = self._recipe.open([self._only_listed], store=self._store, session=session)
+        withdrawn = self.shared.offered.keys() - toolbox.offered.keys()
+        if news := withdrawn - self._withdrawn:
+            warning = "These tools have changed or gone, so restart the server to update them: %s"
+            _log.warning(warning, ", ".join(sorted(news)))
+        self._withdrawn = withdrawn
+        return toolbox
 
     async def _with_state(
         self, request: Request, handle: str, if_gone: ToolError, passing: bool = False

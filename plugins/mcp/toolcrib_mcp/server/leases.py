@@ -6,12 +6,12 @@ Each is a session, named by a digest so that the store's listing gives no handle
 
 from __future__ import annotations
 
-import asyncio
 import time
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 from toolcrib import Store, ToolError
+from toolcrib.support import in_thread
 from toolcrib_mcp.server.asking import ANSWER_SECONDS
 from toolcrib_mcp.server.questions import Question, digest, unguessable
 
@@ -88,7 +88,7 @@ class Leases:
     @staticmethod
     async def _use_store(function: Callable[..., T], *arguments: Any) -> T:
         try:
-            return await asyncio.to_thread(function, *arguments)
+            return await in_thread(function, *arguments)
         except ToolError:
             raise
         except Exception as error:

@@ -9,6 +9,7 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 
 from toolcrib import Toolbox, ToolError
+from toolcrib.support import in_thread
 
 
 class Pool:
@@ -49,7 +50,7 @@ class Pool:
         with self.occupy(key):
             if key not in self._toolboxes:
                 self._make_room()
-                opening = asyncio.to_thread(self._open_toolbox, key)
+                opening = in_thread(self._open_toolbox, key)
                 self._toolboxes[key] = asyncio.create_task(opening)
             try:
                 toolbox = await asyncio.shield(self._toolboxes[key])
