@@ -8,10 +8,10 @@ from __future__ import annotations
 
 import asyncio
 import json
-import math
+import os
 import shutil
 import subprocess
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any, cast
@@ -24,6 +24,7 @@ from mcp.shared.message import SessionMessage
 from toolcrib import ToolError
 from toolcrib.support import BoundedOutput, end_process_tree
 from toolcrib_mcp.client import MAX_MESSAGE_BYTES
+from toolcrib_mcp.client.chatter import masked_text
 
 _EXIT_SECONDS = 2
 _DRAIN_SECONDS = 0.2
@@ -41,7 +42,10 @@ class Child(asyncio.SubprocessProtocol):
         self._command, self._env, self._cwd = command, env, cwd
         self._process: asyncio.SubprocessTransport | None = None
         self._exited, self._drained = asyncio.Event(), asyncio.Event()
-        self._inbox, self._received = anyio.create_memory_object_stream[Any](math.inf)
+        self._inbox, self._received = anyio.create_memory_object_stream[Any]()
+        self._unread: asyncio.Queue[list[bytearray]] = asyncio.Queue()
+        self._writable = asyncio.Event()
+        self._writable.set()
         self._unfinished = bytearray()
         self._chatter = BoundedOutput(4_000)
         self._fault = ""
@@ -52,7 +56,8 @@ class Child(asyncio.SubprocessProtocol):
         outbox, sent = anyio.create_memory_object_stream[SessionMessage]()
         with self._inbox, self._received, outbox, sent:
             await self._spawn()
-            tasks = [asyncio.create_task(work) for work in (self._write(sent), self._watch())]
+            jobs = (self._read(), self._write(sent), self._watch())
+            tasks = [asyncio.create_task(job) for job in jobs]
             try:
                 yield self._received, outbox
             finally:
@@ -61,13 +66,13 @@ class Child(asyncio.SubprocessProtocol):
                 with anyio.CancelScope(shield=True):
                     await self._stop()
 
-    def last_words(self) -> str:
+    def last_words(self, mask: Callable[[str], str]) -> str:
         """How it ended, and what it wrote that was not a message."""
         status = self._process.get_returncode() if self._process else None
         ending = self._fault
         if not ending and status is not None:
             ending = f"exited with status {status}" if status >= 0 else f"died of signal {-status}"
-        said = self._chatter.text.strip()
+        said = masked_text(self._chatter, mask).strip()
         return " ".join(filter(None, [ending and f"It {ending}.", said and f"It wrote: {said}"]))
 
     def kill(self) -> None:
@@ -75,6 +80,16 @@ class Child(asyncio.SubprocessProtocol):
         if self._process is not None and not self._killed:
             end_process_tree(self._process.get_pid())
             self._killed = True  # From now on, the id may be another process's.
+
+    def disown(self) -> None:
+        """In a forked process, let go of the pipes, so that the server sees its parent leave."""
+        self._killed = True
+        for number in range(3):
+            transport = self._process and self._process.get_pipe_transport(number)
+            if transport and (pipe := transport.get_extra_info("pipe")):
+                # The descriptor stays open, because the transport still takes it for its own.
+                with suppress(OSError, ValueError), open(os.devnull, "r+b", 0) as nothing:
+                    os.dup2(nothing.fileno(), pipe.fileno(), inheritable=False)
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._process = cast(asyncio.SubprocessTransport, transport)
@@ -85,16 +100,25 @@ class Child(asyncio.SubprocessProtocol):
         self._unfinished += data
         if b"\n" in data:
             *lines, self._unfinished = self._unfinished.split(b"\n")
-            for line in lines:
-                self._deliver(bytes(line))
+            if not self._unread.empty():  # It writes faster than we read, so make it wait.
+                self._stdout().pause_reading()
+            self._unread.put_nowait(lines)
         if len(self._unfinished) > MAX_MESSAGE_BYTES:
             self._fault = f"sent a message of over {MAX_MESSAGE_BYTES >> 20} MiB"
             self._unfinished.clear()
             self.kill()
 
     def pipe_connection_lost(self, fd: int, exc: Exception | None) -> None:
+        if fd == 0:
+            self._writable.set()
         if fd != 2:
             self.gone.set()
+
+    def pause_writing(self) -> None:
+        self._writable.clear()
+
+    def resume_writing(self) -> None:
+        self._writable.set()
 
     def process_exited(self) -> None:
         self._exited.set()
@@ -120,26 +144,42 @@ class Child(asyncio.SubprocessProtocol):
         except (OSError, ValueError) as error:
             raise ToolError(f"{error}. Check its command, args and cwd.") from None
 
-    def _deliver(self, line: bytes) -> None:
+    async def _read(self) -> None:
+        while True:
+            for line in await self._unread.get():
+                await self._deliver(bytes(line))
+            self._unread.task_done()
+            if self._unread.empty():
+                self._stdout().resume_reading()
+
+    async def _deliver(self, line: bytes) -> None:
         message = _message(line.decode("utf-8-sig", errors="replace"))
         if message is None:  # Servers do print banners.
             return self._chatter.write(line + b"\n")
         with suppress(anyio.ClosedResourceError, anyio.BrokenResourceError):
-            self._inbox.send_nowait(SessionMessage(message))
+            await self._inbox.send(SessionMessage(message))
 
     def _stdin(self) -> asyncio.WriteTransport:
         assert self._process is not None
         return cast(asyncio.WriteTransport, self._process.get_pipe_transport(0))
+
+    def _stdout(self) -> asyncio.ReadTransport:
+        assert self._process is not None
+        return cast(asyncio.ReadTransport, self._process.get_pipe_transport(1))
 
     async def _write(self, sent: MemoryObjectReceiveStream[SessionMessage]) -> None:
         async for item in sent:
             text = item.message.model_dump_json(by_alias=True, exclude_unset=True)
             if not self._stdin().is_closing():
                 self._stdin().write(text.encode() + b"\n")
+                await self._writable.wait()
 
     async def _watch(self) -> None:
         await self.gone.wait()
         await self._end()
+        await self._unread.join()
+        await _happens(self._drained, _DRAIN_SECONDS)  # Its last answer may still be in the pipe.
+        await self._unread.join()
         self._inbox.close()  # This fails the requests that still wait.
 
     async def _stop(self) -> None:
@@ -164,13 +204,11 @@ class Child(asyncio.SubprocessProtocol):
 
 def _message(text: str) -> types.JSONRPCMessage | None:
     """The message in a line. A malformed answer becomes an error, or its call would never end."""
-    with suppress(ValueError):
-        return types.jsonrpc_message_adapter.validate_json(text, by_name=False)
     try:
-        data = json.loads(text)
+        data = json.loads(text)  # JavaScript sends half a surrogate pair, which only json reads.
     except (ValueError, RecursionError):
         return None
-    with suppress(ValueError):  # JavaScript sends half a surrogate pair, which only json reads.
+    with suppress(ValueError):
         return types.jsonrpc_message_adapter.validate_python(data, by_name=False)
     is_answer = isinstance(data, dict) and "jsonrpc" in data and "method" not in data
     if not (is_answer and type(data.get("id")) in (int, str)):

@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import asyncio
 import logging
+import os
 import threading
-from collections.abc import Callable, Coroutine, Mapping
+import weakref
+from collections.abc import Callable, Coroutine
 from concurrent.futures import Future
 from contextlib import suppress
-from pathlib import Path
 from typing import Any, TypeVar
 
 import httpx2
 from mcp import ConnectionClosedError, MCPError, SessionNotFoundError, types
 from pydantic import ValidationError
 
-from toolcrib import ToolError
+from toolcrib import Toolbox, ToolError
 from toolcrib_mcp.client.link import Link, describe
 from toolcrib_mcp.client.settings import ServerSettings
 
@@ -25,30 +26,41 @@ Progress = Callable[[float, float | None, str], None]
 _CLOSE_SECONDS = 15
 _log = logging.getLogger("toolcrib.mcp")
 
+_connections: weakref.WeakSet[Connection] = weakref.WeakSet()
+# What a forked process got from its parent. Collecting it would end the parent's servers.
+_inherited: list[object] = []
+
 
 class Connection:
-    """It has a loop of its own, because calls come from any thread and any loop."""
+    """It has a loop of its own, because calls come from any thread and any loop.
 
-    def __init__(
-        self, name: str, server: ServerSettings, environ: Mapping[str, str], folder: Path
-    ) -> None:
+    A forked process leaves the parent's session alone, and opens its own at its first call.
+
+    Args:
+        toolbox: Closes the connection, and masks what the server says.
+    """
+
+    def __init__(self, name: str, server: ServerSettings, toolbox: Toolbox) -> None:
         self.name = name
-        self._server, self._environ, self._folder = server, environ, folder
+        self._server, self._environ, self._folder = server, toolbox.environ, toolbox.config_dir
+        self._toolbox = weakref.ref(toolbox)  # A toolbox that is dropped must still be closed.
         self._link: Link | None = None
         self._handshake = False
         self._closed = False
         self._admitting = threading.Lock()
-        self._loop = asyncio.new_event_loop()
-        self._connecting = asyncio.Lock()
-        self._thread = threading.Thread(target=self._run_loop, name=f"mcp-{name}", daemon=True)
-        self._thread.start()
+        self._loop: asyncio.AbstractEventLoop | None = None
+        _connections.add(self)
 
     def start(self) -> None:
         self._first = self._submit(self._live_link())
 
     def tools(self) -> list[types.Tool]:
         """Wait for the server to start, and give what it listed."""
-        return self._first.result().tools
+        link = self._first.result()
+        if count := link.screen.left_out:
+            warning = "Left out %d entries of MCP server %r: they are not valid tools, or too long."
+            _log.warning(warning, count, self.name)
+        return link.tools
 
     async def call(
         self, name: str, arguments: dict[str, Any], progress: Progress
@@ -61,6 +73,8 @@ class Connection:
             if self._closed:
                 return
             self._closed = True
+        if self._loop is None:
+            return
         try:
             with suppress(TimeoutError):
                 stopping = asyncio.run_coroutine_threadsafe(self._stop(), self._loop)
@@ -71,14 +85,34 @@ class Connection:
             self._loop.call_soon_threadsafe(self._loop.stop)
         self._thread.join(_CLOSE_SECONDS)
 
-    def _run_loop(self) -> None:
-        with asyncio.Runner(loop_factory=lambda: self._loop):  # It tidies up after the loop.
-            self._loop.run_forever()
+    def leave_to_parent(self) -> None:
+        """Forget the loop and the session, which in a forked process are the parent's."""
+        _inherited.append((self._loop, self._link))
+        if self._link is not None and self._link.child is not None:
+            self._link.child.disown()
+        self._loop = self._link = None
+        self._admitting = threading.Lock()  # A thread that is gone may have held it.
+
+    def _running_loop(self) -> asyncio.AbstractEventLoop:
+        if self._loop is None:
+            if (toolbox := self._toolbox()) is not None:
+                toolbox.on_close(self.close)
+            self._loop = asyncio.new_event_loop()
+            self._connecting = asyncio.Lock()
+            self._thread = threading.Thread(
+                target=_run, args=[self._loop], name=f"mcp-{self.name}", daemon=True
+            )
+            self._thread.start()
+        return self._loop
+
+    def _mask(self, text: str) -> str:
+        toolbox = self._toolbox()
+        return "" if toolbox is None else toolbox.mask(text)
 
     def _submit(self, work: Coroutine[Any, Any, T]) -> Future[T]:
         with self._admitting:
             if not self._closed:
-                return asyncio.run_coroutine_threadsafe(work, self._loop)
+                return asyncio.run_coroutine_threadsafe(work, self._running_loop())
         work.close()
         raise self._is_closed()
 
@@ -107,7 +141,9 @@ class Connection:
         if self._closed:
             raise self._is_closed()
         if self._link is None:
-            self._link = Link(self._server, self._environ, self._folder, self._handshake)
+            self._link = Link(
+                self._server, self._environ, self._folder, self._mask, self._handshake
+            )
         link = self._link
         try:
             await link.client()
@@ -143,7 +179,7 @@ class Connection:
                 await link.aclose()  # Some servers report a lost session as a bad request.
             raise self._refused(link, error) from None
         except (RuntimeError, ValidationError) as error:
-            cause = describe(error).partition("\n")[0]
+            cause = self._mask(describe(error)).partition("\n")[0]
             raise ToolError(f"MCP server {self.name!r}: {cause}", "invalid_output") from None
 
     def _refused(self, link: Link, error: MCPError) -> ToolError:
@@ -161,3 +197,17 @@ class Connection:
             f"before repeating it. The next call reconnects. {link.details() or describe(error)}",
             "interrupted",
         )
+
+
+def _run(loop: asyncio.AbstractEventLoop) -> None:
+    with asyncio.Runner(loop_factory=lambda: loop):  # It tidies up after the loop.
+        loop.run_forever()
+
+
+def _leave_all_to_parent() -> None:
+    for connection in _connections:
+        connection.leave_to_parent()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_leave_all_to_parent)

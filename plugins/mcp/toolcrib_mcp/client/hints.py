@@ -33,19 +33,25 @@ def may_mean_another(selector: str, offered: Collection[Tool]) -> bool:
         return False
     return bool(
         _named(source, [tool.source for tool in offered])
-        or _has_installed_tools(source)
+        or _provides(source, "toolcrib.tools.")
         or tool_registry.list_tools(source)
     )
+
+
+def names_another(section: str, offered: Collection[Tool]) -> bool:
+    """Whether a section of the settings might be for another tool, source or plugin."""
+    selectors = (section, f"{section}:*")
+    return _provides(section, "toolcrib.") or any(may_mean_another(s, offered) for s in selectors)
 
 
 def _named(word: str, names: Collection[str]) -> list[str]:
     return [name for name in names if name.replace("_", "-") == word.replace("_", "-")]
 
 
-def _has_installed_tools(source: str) -> bool:
-    """By its metadata, because the registry leaves out a tool that fails to load."""
+def _provides(source: str, group: str) -> bool:
+    """Whether it has such entry points. Metadata is read, since the registry omits broken tools."""
     return any(
-        entry.group.startswith("toolcrib.tools.")
+        entry.group.startswith(group)
         for name in (source, f"toolcrib-{source}")
         for distribution in distributions(name=name)
         for entry in distribution.entry_points

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import AsyncExitStack
 from importlib.metadata import version
 from pathlib import Path
@@ -12,13 +12,17 @@ from typing import Any
 import anyio
 import httpx2
 from mcp import Client, ConnectionClosedError, types
+from mcp.client import NotificationFilter
 from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
+from pydantic import ValidationError
 
 from toolcrib import ToolError
 from toolcrib.support import child_environment
 from toolcrib_mcp.client import MAX_MESSAGE_BYTES
+from toolcrib_mcp.client.backlog import with_bounded_backlog
 from toolcrib_mcp.client.child import Child
+from toolcrib_mcp.client.screening import Screen, only_progress
 from toolcrib_mcp.client.settings import ServerSettings
 
 _MOST_PAGES = 1_000
@@ -29,20 +33,28 @@ class Link:
 
     Attributes:
         tools: What the server listed.
+        screen: Counts the entries of that list that were left out.
         child: Its process, if it has a command.
         http_status: That of its latest answer, if it has a URL.
     """
 
     def __init__(
-        self, server: ServerSettings, environ: Mapping[str, str], folder: Path, handshake: bool
+        self,
+        server: ServerSettings,
+        environ: Mapping[str, str],
+        folder: Path,
+        mask: Callable[[str], str],
+        handshake: bool,
     ) -> None:
         self.tools: list[types.Tool] = []
+        self.screen = Screen()
         self.child: Child | None = None
         if server.command:
             env = {**child_environment(environ), **server.env}
             cwd = folder / (server.cwd or Path()).expanduser()
             self.child = Child([server.command, *server.args], env, cwd)
         self._server = server
+        self._mask = mask
         self._handshake = handshake or server.type == "sse"
         self._client: Client | None = None
         self._failure = "The connection was closed."
@@ -72,7 +84,7 @@ class Link:
 
     def details(self) -> str:
         """What the transport knows of a failure."""
-        return self.child.last_words() if self.child else self._http_fault
+        return self.child.last_words(self._mask) if self.child else self._http_fault
 
     async def aclose(self) -> None:
         self._scope.cancel()
@@ -118,10 +130,11 @@ class Link:
                 keep_open_on_network_error=True,
             )
         return Client(
-            transport,
+            with_bounded_backlog(transport),
             mode="legacy" if self._handshake else "auto",
             client_info=types.Implementation(name="toolcrib", version=version("toolcrib-mcp")),
             cache=None,
+            middleware=[self.screen, NotificationFilter(only_progress)],
         )
 
     async def _note_status(self, response: httpx2.Response) -> None:
@@ -149,6 +162,11 @@ async def _all_tools(client: Client) -> list[types.Tool]:
 def describe(error: BaseException) -> str:
     """An exception as a sentence, without the groups around it."""
     error = _innermost(error)
+    if isinstance(error, ValidationError):
+        # Its own text has every fault, and shortens their values, which would cut secrets.
+        fault = error.errors(include_url=False, include_context=False, include_input=False)[0]
+        place = ".".join(map(str, fault["loc"])) or "the top"
+        return f"Its answer is not a valid {error.title}, at {place}: {fault['msg']}."
     text = str(error) or type(error).__name__
     if isinstance(error.__cause__, httpx2.RequestError) and str(error.__cause__):
         text += f": {error.__cause__}"

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from toolcrib import Tool, Toolbox, ToolError, hookimpl
 from toolcrib_mcp.client.credentials import secrets_of
 from toolcrib_mcp.client.hints import may_mean_another, meant_by
+from toolcrib_mcp.client.runners import RunnerCheck
 from toolcrib_mcp.client.settings import read_servers
 from toolcrib_mcp.hooks import SOURCE_PREFIX
 
@@ -36,7 +37,11 @@ class Sources:
 
     @hookimpl(wrapper=True)
     def toolcrib_collect_tools(
-        self, toolbox: Toolbox, selectors: Sequence[str]
+        self,
+        toolbox: Toolbox,
+        selectors: Sequence[str],
+        tool_settings: Mapping[str, Mapping[str, Any]],
+        given: Sequence[Tool],
     ) -> Generator[None, list[Iterable[Tool]], list[Iterable[Tool]]]:
         """A wrapper, since a selector is wrong only if no other plugin has a tool for it."""
         others = [tool for offer in (yield) for tool in offer]
@@ -50,11 +55,18 @@ class Sources:
                     f"No tool matches {selector!r}. An MCP server's source is {SOURCE_PREFIX}NAME. "
                     f"Did you mean {' or '.join(map(repr, meant))}?"
                 )
-        return [self._collect(toolbox, selectors), others]
+        chosen = list(dict.fromkeys(n for each in selectors for n in self._selected_by(each)))
+        runners = RunnerCheck(self._servers, tool_settings)
+        for name in chosen:
+            runners.before_start(name, [*others, *given])
+        tools = self._collect(toolbox, chosen)
+        for name in chosen:
+            selected = (tool for tool in self._tools[name] if any(map(tool.matches, selectors)))
+            runners.after_listing(name, selected)
+        return [tools, others]
 
-    def _collect(self, toolbox: Toolbox, selectors: Sequence[str]) -> list[Tool]:
-        chosen = {name: None for selector in selectors for name in self._selected_by(selector)}
-        left_out = {SOURCE_PREFIX + name for name in self._servers.keys() - chosen.keys()}
+    def _collect(self, toolbox: Toolbox, chosen: list[str]) -> list[Tool]:
+        left_out = {SOURCE_PREFIX + name for name in self._servers.keys() - set(chosen)}
         for section in self._settings:
             # Reading a section marks it as no mistake: one config serves many toolboxes.
             if section.partition(":")[0] in left_out:
@@ -88,8 +100,7 @@ class Sources:
             toolbox.conceal(secret)
         from toolcrib_mcp.client.connection import Connection
 
-        connection = Connection(name, server, toolbox.environ, toolbox.config_dir)
-        toolbox.on_close(connection.close)
+        connection = Connection(name, server, toolbox)
         self._connections[name] = connection
         connection.start()
 
