@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 from typing import Any, Self
 
 from langchain_core.messages import ToolMessage
@@ -10,6 +9,7 @@ from langchain_core.tools import BaseTool
 from pydantic import PrivateAttr
 
 from toolcrib import Toolbox, ToolResult
+from toolcrib.support import in_thread
 from toolcrib_bridges.exporting import Definition, definitions, is_paused
 from toolcrib_bridges.interrupts import Interrupts
 
@@ -48,7 +48,7 @@ class ToolboxTool(BaseTool):
         key, decide = self._interrupts.key(self.name, arguments, call_id), self._interrupts.decide
         async with self._interrupts.among_neighbours():
             while is_paused(result := await self._box.acall(self.name, arguments, key=key)):
-                if not await asyncio.to_thread(decide, self.name, call_id, result):
+                if not await in_thread(decide, self.name, call_id, result):
                     break
         return self._output(result, call_id)
 

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import asyncio
 from typing import Any
 
 from agents import FunctionTool, RunContextWrapper, Tool, ToolOutputImage, ToolOutputText
 from agents.tool_context import ToolContext
 
 from toolcrib import Call, Toolbox
+from toolcrib.support import in_thread
 from toolcrib_bridges.exporting import Definition, definitions
 from toolcrib_bridges.handover import Handover
 
@@ -22,7 +22,7 @@ def _tool(box: Toolbox, handover: Handover, definition: Definition) -> FunctionT
     name = definition.name
 
     async def needs_approval(_: RunContextWrapper[Any], arguments: dict[str, Any], __: str) -> bool:
-        return await asyncio.to_thread(handover.would_ask, name, arguments)
+        return await in_thread(handover.would_ask, name, arguments)
 
     async def invoke(context: ToolContext[Any], arguments: str) -> Any:
         approved = context.is_tool_approved(context.tool_name, context.tool_call_id) is True

@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
+import copy
 import inspect
+import logging
+import os
 import re
 import typing
 from collections.abc import Callable, Iterator
-from pathlib import PurePath
+from pathlib import Path, PurePath
 from types import SimpleNamespace, UnionType
 from typing import Any
 
+from llama_index.core.readers import SimpleDirectoryReader
 from llama_index.core.readers.base import BaseReader
 from llama_index.core.schema import BaseNode
 from pydantic import PydanticUserError, TypeAdapter
 
-from toolcrib import Tool, ToolContext
+from toolcrib import Tool, ToolContext, ToolError
+from toolcrib.support import refuse_open_database
 
 # What file readers call their path, when they annotate it as a plain string.
 _PATH_NAMES = ("file", "input_file")
@@ -25,14 +30,14 @@ _CONTEXT = inspect.Parameter(
 
 def adapt_reader(reader: BaseReader) -> Tool:
     cls = type(reader)
-    load = reader.lazy_load_data if cls.load_data is BaseReader.load_data else reader.load_data
+    load = _loader(reader)
     parameters = list(_parameters(load))
     paths = {p.name for p in parameters if p.name in _PATH_NAMES or _has_path(p.annotation)}
 
     def read(_toolcrib_context: ToolContext, **arguments: Any) -> Any:
         for name in paths.intersection(arguments):
             arguments[name] = _confined(arguments[name], _toolcrib_context)
-        documents: Any = load(**arguments)
+        documents: Any = _loader(_without_open_databases(reader))(**arguments)
         return [
             document_data(d)
             for d in ([documents] if isinstance(documents, BaseNode) else documents)
@@ -46,6 +51,35 @@ def adapt_reader(reader: BaseReader) -> Tool:
     ]
     description = " ".join(" ".join([*summaries, "Returns a list of documents."]).split())
     return Tool(name, description, function=read)
+
+
+def _loader(reader: BaseReader) -> Callable[..., Any]:
+    is_lazy = type(reader).load_data is BaseReader.load_data
+    return reader.lazy_load_data if is_lazy else reader.load_data
+
+
+def _without_open_databases(reader: BaseReader) -> BaseReader:
+    """A folder's reader, less the files that it must not open."""
+    if not isinstance(reader, SimpleDirectoryReader):
+        return reader
+    unsafe = set(filter(_is_open_database, reader.input_files))
+    if not unsafe:
+        return reader
+    warning = "%s left out the files of a database that is open: %s"
+    names = ", ".join(sorted(file.name for file in unsafe))
+    logging.getLogger("toolcrib.bridges").warning(warning, type(reader).__name__, names)
+    narrowed = copy.copy(reader)
+    narrowed.input_files = [file for file in reader.input_files if file not in unsafe]
+    return narrowed
+
+
+def _is_open_database(path: str | PurePath) -> bool:
+    """Whether closing the file could drop SQLite's locks on it, which are the whole process's."""
+    try:
+        refuse_open_database(os.path.realpath(path))
+    except ToolError:
+        return True
+    return False
 
 
 def document_data(node: BaseNode) -> dict[str, Any]:
@@ -101,5 +135,16 @@ def _confined(value: Any, context: ToolContext) -> Any:
     if isinstance(value, list | tuple | set):
         return type(value)(_confined(item, context) for item in value)
     if isinstance(value, str):
-        return str(context.path(value))
-    return context.path(value) if isinstance(value, PurePath) else value
+        return str(_readable(context.path(value)))
+    return _readable(context.path(value)) if isinstance(value, PurePath) else value
+
+
+def _readable(path: Path) -> Path:
+    for file in path.rglob("*") if path.is_dir() else [path]:
+        if _is_open_database(file):
+            raise ToolError(
+                f"{file.name!r} belongs to a database that a program has open, and this reader "
+                "could corrupt it. Read other files, or query the database with SQL.",
+                "denied",
+            )
+    return path

@@ -8,17 +8,20 @@ from __future__ import annotations
 
 import asyncio
 import json
+import os
 import threading
 from contextlib import suppress
 from typing import Any
 from weakref import WeakValueDictionary
 
 from toolcrib import Call, Toolbox, ToolResult
+from toolcrib.support import in_thread
 from toolcrib_bridges.exporting import digest, is_direct, is_paused, subject, waiting_call
 
 _QUESTIONS = "bridges/questions"
 _MOST_QUESTIONS = 1_000
-_editing = threading.Lock()
+# By process and session, so that neither a fork nor another session's stalled store holds one.
+_editing: WeakValueDictionary[object, threading.Lock] = WeakValueDictionary()
 
 
 class Handover:
@@ -38,9 +41,9 @@ class Handover:
         identity = _identity(name, arguments)
         # Identical calls would share one pending entry, and take each other's decision.
         async with self._turns.setdefault((asyncio.get_running_loop(), identity), asyncio.Lock()):
-            asked = await asyncio.to_thread(self._swap, identity, None) if approved else None
+            asked = await in_thread(self._swap, identity, None) if approved else None
             while is_paused(result := await self._box.acall(name, arguments)):
-                call = await asyncio.to_thread(waiting_call, self._box, result)
+                call = await in_thread(waiting_call, self._box, result)
                 if call is None:
                     break
                 direct = is_direct(self._box, name, call)
@@ -48,15 +51,15 @@ class Handover:
                 question = digest(str(call.cwd)) if direct else subject(call)
                 # With no record, the framework's approval still covers the call that it showed.
                 if not (approved and (asked == question if asked else direct)):
-                    await asyncio.to_thread(self._swap, identity, question)
-                    await asyncio.to_thread(self._box.withdraw, call.id)
+                    await in_thread(self._swap, identity, question)
+                    await in_thread(self._box.withdraw, call.id)
                     return call
-                await asyncio.to_thread(self._box.resolve, call.id, True)
+                await in_thread(self._box.resolve, call.id, True)
                 approved = False
             return result
 
     def _swap(self, identity: str, question: str | None) -> str | None:
-        with _editing:
+        with _editing.setdefault((os.getpid(), self._box.session.id), threading.Lock()):
             questions: dict[str, str] = dict(self._box.session.get(_QUESTIONS) or {})
             earlier = questions.pop(identity, None)
             if question is not None:

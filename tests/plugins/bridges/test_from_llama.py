@@ -14,6 +14,7 @@ from llama_index.readers.json import JSONReader
 from llama_index.tools.python_file import PythonFileToolSpec
 from pydantic import BaseModel
 
+from tests.sqlite_locks import being_written
 from toolcrib import Image, ToolRegistry
 
 
@@ -62,6 +63,31 @@ def test_the_readers_of_llama_index_itself(crib, tmp_path):
     assert box.call("string_iterable_reader", {"texts": ["a"]}).data == [
         {"text": "a", "metadata": {}}
     ]
+
+
+@pytest.mark.parametrize("name", ["shop.db", "shop.db-shm", "link", "."])
+def test_a_reader_keeps_the_locks_of_an_open_database(crib, tmp_path, name):
+    class Bytes(BaseReader):
+        def load_data(self, file: Path):
+            files = file.iterdir() if file.is_dir() else [file]
+            return [Document(text=str(len(each.read_bytes()))) for each in files]
+
+    (root := tmp_path / "root").mkdir()
+    (root / "link").symlink_to("shop.db-shm")
+    box = crib.toolbox([Bytes()], root=root)
+    with being_written(root / "shop.db"):
+        result = box.call("bytes", {"file": name})
+    assert result.error.kind == "denied"
+    assert box.call("bytes", {"file": "shop.db"}).ok
+
+
+def test_a_folders_reader_leaves_out_an_open_database(crib, tmp_path, caplog):
+    (notes := tmp_path / "notes").mkdir()
+    (notes / "a.txt").write_text("Buy milk")
+    with being_written(notes / "shop.db"):
+        documents = crib.toolbox([SimpleDirectoryReader(notes)])["simple_directory_reader"]()
+    assert [document["text"] for document in documents] == ["Buy milk"]
+    assert "shop.db, shop.db-shm, shop.db-wal" in caplog.text
 
 
 def test_a_lazy_reader_with_paths_and_parameters_that_json_cannot_express(crib, tmp_path):

@@ -3,13 +3,16 @@
 import asyncio
 import subprocess
 import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 import toolcrib_bridges
 from tests.plugins.bridges.loops import ALL, GRAPHS, LangGraph, OpenAIAgents, PydanticAI
 from tests.plugins.bridges.office import ADA, BOB, approve_all, office
-from toolcrib import Ask, Image, Tool, ToolContext, ToolError, hookimpl
+from tests.store_watch import StoreWatch
+from toolcrib import Ask, Image, Tool, ToolContext, ToolError, hookimpl, open_store
 
 everywhere = pytest.mark.parametrize("Loop", ALL)
 
@@ -213,6 +216,44 @@ def test_an_answer_on_one_inner_call_does_not_approve_another(crib, Loop):
     assert loop.resume(approve_all) == [BOB]
     loop.box = crib.toolbox(office(sent), mode="ask")  # With no session, it starts from the top.
     assert (loop.resume(approve_all), sent) == ([ADA], ["ada"])
+
+
+@everywhere
+def test_no_store_work_holds_up_the_loop(crib, Loop, monkeypatch):
+    sent, watch = [], StoreWatch(monkeypatch)
+    turn = [("note", {}), ("send", ADA)]
+    loop = Loop(crib.toolbox(office(sent), mode="ask", session="s"), turn)
+    assert (loop.start(), loop.resume(approve_all), sent) == ([ADA], [], ["note", "ada"])
+    assert "put" in watch.used
+    assert watch.on_loop == set()
+
+
+def test_a_stalled_store_holds_up_no_other_session(crib, tmp_path):
+    stalled, released = threading.Event(), threading.Event()
+
+    class Stalling:
+        def __init__(self, store):
+            for name in ("lock", "get", "keys", "sessions", "delete", "close"):
+                setattr(self, name, getattr(store, name))
+            self._put = store.put
+
+        def put(self, session, items):
+            stalled.set()
+            assert released.wait(20)
+            self._put(session, items)
+
+    store = Stalling(open_store(tmp_path / "slow.db"))
+    slow = OpenAIAgents(
+        crib.toolbox(office([]), mode="ask", session="a", store=store), [("send", ADA)]
+    )
+    other = OpenAIAgents(crib.toolbox(office([]), mode="ask", session="b"), [("send", BOB)])
+    with ThreadPoolExecutor() as threads:
+        started = threads.submit(slow.start)
+        stalled.wait()
+        assert other.start() == [BOB]
+        released.set()
+        assert started.result() == [ADA]
+    store.close()
 
 
 def test_the_agents_sdk_pauses_on_an_inner_call_when_the_model_repeats(crib):
