@@ -2,25 +2,24 @@
 
 from __future__ import annotations
 
-import asyncio
 import inspect
 import os
 import shlex
-from collections.abc import Awaitable, Callable, Coroutine, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from toolcrib import Toolbox
 from toolcrib.support import json_data
 from toolcrib_agent.dialects import DIALECTS, masked
-from toolcrib_agent.loop import Loop, Wait
+from toolcrib_agent.keeper import Keeper
+from toolcrib_agent.loop import Loop
 from toolcrib_agent.models import Model, async_clients, model_named
-from toolcrib_agent.records import Keeper, Record
+from toolcrib_agent.records import Record
 from toolcrib_agent.results import AgentResult, Event, Json
 from toolcrib_agent.signals import ASK_USER, PLANNING, checked_answers
+from toolcrib_agent.waiting import Wait, awaiting, blocking, complete
 from toolcrib_agent.watching import Watcher
-
-T = TypeVar("T")
 
 _STRICTER_LAST = ("auto", "ask", "plan")
 _PLAN_MODE = "You can only look, and change nothing. Answer with a plan of what you would do."
@@ -91,14 +90,14 @@ class Agent:
         Raises:
             ModelError: If the model gives no usable response.
         """
-        return _complete(self._start(_blocking, goal, history, mode))
+        return complete(self._start(blocking, goal, history, mode))
 
     async def arun(
         self, goal: str, *, history: Iterable[Json] = (), mode: str | None = None
     ) -> AgentResult:
         """`run`, for async code."""
         async with async_clients():
-            return await self._start(_awaiting, goal, history, mode)
+            return await self._start(awaiting, goal, history, mode)
 
     def resume(
         self, answers: Mapping[str, Any] | None = None, *, run_id: str | None = None
@@ -115,14 +114,14 @@ class Agent:
             ValueError: If there is no such run, it has another root, or the answers do not fit.
                 Nothing is lost.
         """
-        return _complete(self._resume(_blocking, answers, run_id))
+        return complete(self._resume(blocking, answers, run_id))
 
     async def aresume(
         self, answers: Mapping[str, Any] | None = None, *, run_id: str | None = None
     ) -> AgentResult:
         """`resume`, for async code."""
         async with async_clients():
-            return await self._resume(_awaiting, answers, run_id)
+            return await self._resume(awaiting, answers, run_id)
 
     def close(self) -> None:
         """Close the toolbox, if the agent made it."""
@@ -147,7 +146,7 @@ class Agent:
         return [self.instructions]
 
     async def _start(
-        self, wait: Wait[Any], goal: str, history: Iterable[Json], mode: str | None
+        self, wait: Wait, goal: str, history: Iterable[Json], mode: str | None
     ) -> AgentResult:
         if not isinstance(goal, str) or not goal.strip():
             raise ValueError("A run needs a goal, as text.")
@@ -156,31 +155,33 @@ class Agent:
         messages = masked(given, self.toolbox.mask)
         record = Record(model.format, self._mode(mode), messages, self._root())
         keeper = Keeper(self.toolbox, self.name)
-        await wait(partial(keeper.start, record), None)
+        await wait(partial(keeper.start, record))
         return await self._drive(wait, model, keeper, record, None)
 
     async def _resume(
-        self, wait: Wait[Any], answers: Mapping[str, Any] | None, run_id: str | None
+        self, wait: Wait, answers: Mapping[str, Any] | None, run_id: str | None
     ) -> AgentResult:
         model, keeper = self._model(), Keeper(self.toolbox, self.name)
-        record: Record = await wait(partial(keeper.load, run_id), None)
+        record = await wait(partial(keeper.load, run_id))
         if record.model_format != model.format:
             raise ValueError(f"Resume this run with a model in the {record.model_format} format.")
-        self._check_root(record)
+        await wait(partial(self._check_root, record))
         _fitted(answers, record)  # A mistake must not take the run from whoever has it.
-        record = await wait(partial(keeper.take_over, record.run_id), None)
+        record = await wait(partial(keeper.take_over, record.run_id))
         record.root = self._root()
         # Under a laxer mode, a call that was refused would run.
         record.mode = max(record.mode, self._mode(None), key=_STRICTER_LAST.index)
         return await self._drive(wait, model, keeper, record, _fitted(answers, record))
 
     async def _drive(
-        self, wait: Wait[Any], model: Model, keeper: Keeper, record: Record, answers: Json | None
+        self, wait: Wait, model: Model, keeper: Keeper, record: Record, answers: Json | None
     ) -> AgentResult:
-        paragraphs = [*self._prompt(), _PLAN_MODE if record.mode == "plan" else ""]
+        paragraphs = [*await wait(self._prompt), _PLAN_MODE if record.mode == "plan" else ""]
         prompt = self.toolbox.mask(json_data("\n\n".join(filter(None, paragraphs))))
-        watcher = Watcher({tool.name for tool in self._signals}, self.on_event)
-        with self.toolbox.derive(add=self._signals, mode=record.mode, plugins=[watcher]) as view:
+        is_driver = partial(keeper.is_driver, record.run_id)
+        watcher = Watcher({tool.name for tool in self._signals}, self.on_event, is_driver)
+        derive = partial(self.toolbox.derive, add=self._signals, mode=record.mode)
+        with await wait(partial(derive, plugins=[watcher])) as view:
             watcher.view = view
             loop = Loop(
                 record, keeper, view, watcher, model, prompt, self.max_steps, wait, self._unmasked
@@ -227,21 +228,3 @@ def _fitted(answers: Mapping[str, Any] | None, record: Record) -> Json | None:
     if answers:
         raise ValueError("This run is not waiting for answers. Resume it without any.")
     return None
-
-
-async def _blocking(function: Callable[[], T], _: Callable[[], Awaitable[T]] | None) -> T:
-    return function()
-
-
-async def _awaiting(function: Callable[[], T], twin: Callable[[], Awaitable[T]] | None) -> T:
-    return await (asyncio.to_thread(function) if twin is None else twin())
-
-
-def _complete(run: Coroutine[Any, Any, AgentResult]) -> AgentResult:
-    """Under `_blocking` nothing suspends, so `run` needs no event loop, and works inside one."""
-    try:
-        run.send(None)
-    except StopIteration as stop:
-        result: AgentResult = stop.value
-        return result
-    raise AssertionError("a blocking run suspended")

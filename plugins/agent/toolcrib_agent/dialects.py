@@ -39,8 +39,8 @@ class Dialect(Protocol):
     def echo(self, message: Json) -> Json:
         """The message as the server will take it back."""
 
-    def rewrite(self, messages: list[Json], call_id: str, text: str) -> None:
-        """Change the latest answer to a call."""
+    def rewrite(self, messages: list[Json], call_id: str, text: str) -> int:
+        """Change the latest answer to a call, and give the position of its message."""
 
 
 class _OpenAI:
@@ -83,8 +83,11 @@ class _OpenAI:
         ]
         return {**message, "tool_calls": calls} if calls else message
 
-    def rewrite(self, messages: list[Json], call_id: str, text: str) -> None:
-        next(m for m in reversed(messages) if m.get("tool_call_id") == call_id)["content"] = text
+    def rewrite(self, messages: list[Json], call_id: str, text: str) -> int:
+        newest_first = reversed(range(len(messages)))
+        position = next(n for n in newest_first if messages[n].get("tool_call_id") == call_id)
+        messages[position]["content"] = text
+        return position
 
     @staticmethod
     def _well_formed(call: Json) -> Json:
@@ -123,8 +126,9 @@ class _Anthropic:
         ]
         return {**message, "content": blocks or "(no answer)"}
 
-    def rewrite(self, messages: list[Json], call_id: str, text: str) -> None:
+    def rewrite(self, messages: list[Json], call_id: str, text: str) -> int:
         next(b for b in messages[-1]["content"] if b["tool_use_id"] == call_id)["content"] = text
+        return len(messages) - 1
 
 
 DIALECTS: dict[str, Dialect] = {"openai": _OpenAI(), "anthropic": _Anthropic()}

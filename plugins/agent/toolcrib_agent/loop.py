@@ -3,22 +3,21 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 from toolcrib import ApprovalRequired, Toolbox
 from toolcrib.support import json_data
 from toolcrib_agent.dialects import DIALECTS, ModelCall, Reply, masked
+from toolcrib_agent.keeper import Keeper
 from toolcrib_agent.models import Model
-from toolcrib_agent.records import Keeper, Record
+from toolcrib_agent.records import Record
 from toolcrib_agent.results import AgentResult, Json, ModelError, Status
 from toolcrib_agent.signals import ASK_USER
+from toolcrib_agent.waiting import Wait
 from toolcrib_agent.watching import Turn, Watcher
-
-T = TypeVar("T")
-Wait = Callable[[Callable[[], T], Callable[[], Awaitable[T]] | None], Awaitable[T]]
 
 _RESULT_NOT_KEPT = (
     "Error (interrupted): this call was dealt with before the run paused. Its arguments held a "
@@ -31,7 +30,6 @@ class Loop:
     """Drives a record until the run ends or has to wait.
 
     Attributes:
-        wait: Given a blocking function and maybe its async twin, runs the one that fits.
         unmasked: This process's replies that masking altered, by their key. They are not saved.
     """
 
@@ -42,7 +40,7 @@ class Loop:
     model: Model
     instructions: str
     max_steps: int
-    wait: Wait[Any]
+    wait: Wait
     unmasked: dict[str, Json]
 
     def __post_init__(self) -> None:
@@ -75,7 +73,7 @@ class Loop:
         self.watcher.emit("reply", text=text, calls=names)
         if not sent:
             record.messages.append(self._dialect.echo(message))
-            await self.wait(partial(self.keeper.forget, record), None)
+            await self.wait(partial(self.keeper.end, record))
             return self._result("cut_off" if reply.cut_off else "done", text)
         altered = [n for n, call in enumerate(sent) if call.arguments != kept[n].arguments]
         if altered:
@@ -176,10 +174,10 @@ class Loop:
         record = self.record
         assert record.asked is not None
         text = self.view.mask(json.dumps(json_data(answers), ensure_ascii=False))
-        self._dialect.rewrite(record.messages, record.asked["call_id"], text)
+        changed = self._dialect.rewrite(record.messages, record.asked["call_id"], text)
         record.asked = None
         record.trace("answers", ids=list(answers))
-        await self._save()
+        await self._save(changed)
 
     async def _out_of_steps(self) -> AgentResult:
         record = self.record
@@ -194,10 +192,10 @@ class Loop:
 
     @property
     def _key(self) -> str:
-        return f"agent/{self.record.run_id}/{self.record.steps_taken}"
+        return self.record.key(self.record.steps_taken)
 
-    async def _save(self) -> None:
-        await self.wait(partial(self.keeper.save, self.record), None)
+    async def _save(self, changed_from: int | None = None) -> None:
+        await self.wait(partial(self.keeper.save, self.record, changed_from))
 
     def _result(
         self, status: Status, content: str, pending: list[Json] | None = None

@@ -11,10 +11,14 @@ from contextlib import asynccontextmanager, contextmanager
 from importlib import import_module
 from typing import Any, Protocol
 
+from toolcrib.support import in_thread
 from toolcrib_agent.results import Json
 
 # Local servers take any key, and masking "ollama" or "EMPTY" would blot out ordinary text.
 _SHORTEST_REAL_KEY = 16
+
+# OpenAI's SDK walks every message against its types, which past this many is most of a step's work.
+_LONG_HISTORY = 100
 
 _Clients = dict[object, Any]
 _clients_by_task: dict[object, _Clients] = {}
@@ -76,7 +80,8 @@ class _SdkModel(ABC):
     async def acomplete(self, instructions: str, messages: list[Json], tools: list[Json]) -> Json:
         """`complete`, for async code."""
         async with async_clients() as kept:
-            client = self._client("Async", kept)
+            # Making a client imports the SDK and reads certificates, which can take a second.
+            client = kept.get(self._identity()) or await in_thread(self._client, "Async", kept)
             with self._naming_the_server(client):
                 reply = await self._send(client, instructions, messages, self._options(tools))
             return _as_dict(reply)
@@ -87,6 +92,10 @@ class _SdkModel(ABC):
     @abstractmethod
     def _send(self, client: Any, instructions: str, messages: list[Json], options: Json) -> Any:
         """Make the SDK's call."""
+
+    @abstractmethod
+    def _endpoint(self, client: Any) -> Any:
+        """The part of the client that takes requests. The SDK imports it on first use."""
 
     @contextmanager
     def _naming_the_server(self, client: Any) -> Iterator[None]:
@@ -103,6 +112,11 @@ class _SdkModel(ABC):
     def _setting(self, name: str) -> str | None:
         return self._given[name] or self._environ.get(f"{self.format.upper()}_{name}") or None
 
+    def _identity(self) -> object:
+        """What a client depends on. A forked child must not use its parent's connections."""
+        settings = self._setting("API_KEY"), self._setting("BASE_URL")
+        return os.getpid(), self.format, *settings, *map(repr, self._limits.values())
+
     def _client(self, prefix: str, kept: _Clients) -> Any:
         """A new client costs more than a step does, and would shake hands again."""
         try:
@@ -117,9 +131,11 @@ class _SdkModel(ABC):
                 f"{self.name} has no API key. Set {self.format.upper()}_API_KEY, or give the "
                 "base URL of a server that needs none."
             )
-        if (identity := (self.format, key, url, *map(repr, self._limits.values()))) not in kept:
-            client = getattr(sdk, prefix + self._client_name)
-            kept[identity] = client(api_key=key or "none", base_url=url, **self._limits)
+        if (identity := self._identity()) not in kept:
+            make = getattr(sdk, prefix + self._client_name)
+            client = make(api_key=key or "none", base_url=url, **self._limits)
+            self._endpoint(client)
+            kept[identity] = client
         return kept[identity]
 
 
@@ -141,7 +157,14 @@ class OpenAIModel(_SdkModel):
 
     def _send(self, client: Any, instructions: str, messages: list[Json], options: Json) -> Any:
         system = [{"role": "system", "content": instructions}] if instructions else []
-        return client.chat.completions.create(messages=[*system, *messages], **options)
+        messages = [*system, *messages]
+        if len(messages) > _LONG_HISTORY:  # `extra_body` is sent as it is, in place of `messages`.
+            body = {"messages": messages, **(options.get("extra_body") or {})}
+            messages, options = messages[-1:], {**options, "extra_body": body}
+        return self._endpoint(client).create(messages=messages, **options)
+
+    def _endpoint(self, client: Any) -> Any:
+        return client.chat.completions
 
 
 class AnthropicModel(_SdkModel):
@@ -156,7 +179,10 @@ class AnthropicModel(_SdkModel):
 
     def _send(self, client: Any, instructions: str, messages: list[Json], options: Json) -> Any:
         defaults = {"max_tokens": 8192, **({"system": instructions} if instructions else {})}
-        return client.messages.create(messages=messages, **{**defaults, **options})
+        return self._endpoint(client).create(messages=messages, **{**defaults, **options})
+
+    def _endpoint(self, client: Any) -> Any:
+        return client.messages
 
 
 @asynccontextmanager
@@ -169,7 +195,7 @@ async def async_clients() -> AsyncIterator[_Clients]:
     try:
         yield _clients_by_task.setdefault(task, {})
     finally:
-        for client in _clients_by_task.pop(task).values():
+        for client in list(_clients_by_task.pop(task).values()):
             await client.close()
 
 

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import io
 import os
 from pathlib import Path
 from typing import Any
 
+from toolcrib.support import open_to_read
 from toolcrib_agent.agent import Agent
 from toolcrib_agent.models import Model, OpenAIModel
 
@@ -65,7 +67,7 @@ class OrchestratorBot(Agent):
 
     def _prompt(self) -> list[str]:
         try:
-            notes = self._memory.read_text(encoding="utf-8-sig").strip() if self._memory else ""
+            notes = _read(self._memory).strip() if self._memory else ""
         except FileNotFoundError:
             notes = ""
         except OSError as error:
@@ -73,3 +75,9 @@ class OrchestratorBot(Agent):
         except UnicodeDecodeError:
             raise ValueError(f"{self._memory} is not UTF-8. Save it as UTF-8.") from None
         return [*super()._prompt(), notes and f"# Memory\n\n{notes}"]
+
+
+def _read(path: Path) -> str:
+    with open_to_read(os.path.realpath(path)) as file:
+        data = b"".join(iter(lambda: file.read(io.DEFAULT_BUFFER_SIZE), b""))
+    return io.TextIOWrapper(io.BytesIO(data), "utf-8-sig").read()

@@ -6,11 +6,12 @@ import copy
 import json
 import logging
 import threading
-from collections.abc import Callable, Collection
+from collections.abc import Awaitable, Callable, Collection
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from toolcrib import Call, Deny, Toolbox, ToolResult, hookimpl
+from toolcrib import Call, Deny, Toolbox, ToolError, ToolResult, hookimpl
+from toolcrib.support import in_thread
 from toolcrib_agent.dialects import ModelCall, as_object
 from toolcrib_agent.results import Event, Json
 from toolcrib_agent.signals import replanned
@@ -56,7 +57,13 @@ class Watcher:
 
     view: Toolbox
 
-    def __init__(self, signals: Collection[str], on_event: Callable[[Event], object] | None):
+    def __init__(
+        self,
+        signals: Collection[str],
+        on_event: Callable[[Event], object] | None,
+        is_driver: Callable[[], bool],
+    ) -> None:
+        self._is_driver = is_driver
         self.turn = Turn()
         self._signals = signals
         self._on_event = on_event
@@ -82,6 +89,20 @@ class Watcher:
         if name not in self._signals:
             return Deny(_SKIPPED) if turn.asking else None
         return Deny(_SKIPPED) if name == "ask_user" and turn.asked else None
+
+    @hookimpl
+    def toolcrib_middleware(self) -> Callable[..., Awaitable[ToolResult]]:
+        return self._only_for_the_driver
+
+    async def _only_for_the_driver(
+        self, call: Call, proceed: Callable[[], Awaitable[ToolResult]]
+    ) -> ToolResult:
+        """Whoever took the run over may have made this call, and dropped the journal's record."""
+        if self._is_from_the_model(call):
+            is_saved = self.view.session.id is not None
+            if not (await in_thread(self._is_driver) if is_saved else self._is_driver()):
+                raise ToolError("The run was resumed elsewhere.", "interrupted")
+        return await proceed()
 
     @hookimpl
     def toolcrib_around_call(self, call: Call) -> None:

@@ -201,9 +201,9 @@ def test_format_1_resumes_at_a_question(anthropic_server, agent_for):
 def test_a_newer_format_is_refused_and_left_as_it_is(openai_server, agent_for):
     key = next(key for key in restore("format-1-approval.json") if "agent/run/" in key)
     with closing(open_store(None)) as store:
-        store.put("s", {key: {"format": 2, "layout": "unknown"}})
+        store.put("s", {key: {"format": 3, "layout": "unknown"}})
         before = {key: store.get("s", key) for key in store.keys("s")}
 
-        with pytest.raises(ValueError, match=r"format 2.*Upgrade toolcrib-agent"):
+        with pytest.raises(ValueError, match=r"format 3.*Upgrade toolcrib-agent"):
             agent_for(openai_server).resume()
         assert {key: store.get("s", key) for key in store.keys("s")} == before
