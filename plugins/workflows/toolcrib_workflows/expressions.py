@@ -12,6 +12,7 @@ from typing import Any
 import jmespath
 from jmespath import exceptions, functions
 
+from toolcrib_workflows.faults import start_of
 from toolcrib_workflows.lookups import Lookups, Node, is_false
 
 MOST_CHARACTERS = 2_000
@@ -76,7 +77,7 @@ class Expression:
             wanted = " or ".join(error.expected_types)
             cause = f"{error.function_name}() takes {wanted}, and got {error.actual_type}"
         except Exception as error:  # jmespath lets Python's own through, as for 1 < 'a'.
-            cause = str(error)[:200]
+            cause = start_of(str(error), 200)
         if fault := lookups.fault():
             raise ValueError(f"{self} {fault} If it may be absent, add a fallback: ... || `null`.")
         if cause is not None:
@@ -87,7 +88,7 @@ class Expression:
         return not is_false(self.evaluate(scope))
 
     def __str__(self) -> str:
-        return repr(self.text if len(self.text) <= 120 else f"{self.text[:117]}...")
+        return repr(self.text if len(self.text) <= 120 else f"{start_of(self.text, 117)}...")
 
 
 def _syntax_fault(error: Exception) -> str:

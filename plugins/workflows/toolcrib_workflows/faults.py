@@ -6,6 +6,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
+from toolcrib.support import mark_cut
+
 if TYPE_CHECKING:
     from toolcrib_workflows.workflow import Workflow
 
@@ -43,3 +45,9 @@ class InvalidWorkflow(ValueError):
         more = len(self.faults) - _MOST_IN_A_MESSAGE
         rest = f" There are {more} more, which `toolcrib workflow check` lists." if more > 0 else ""
         return " ".join(self.faults[:_MOST_IN_A_MESSAGE]) + rest
+
+
+def start_of(text: str, length: int) -> str:
+    """The start of some text for a message. The toolbox masks a secret that this cuts in two."""
+    mark_cut(text, length)
+    return text[:length]

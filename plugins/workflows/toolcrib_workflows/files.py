@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import dataclasses
+import io
+import os
 import tomllib
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
 from toolcrib import Arg
-from toolcrib.support import json_data
+from toolcrib.support import json_data, open_to_read
 from toolcrib_workflows.faults import Faults
 from toolcrib_workflows.steps import Step, hint
 
 MOST_CHARACTERS = 1_000_000
+_MOST_BYTES = 5 * MOST_CHARACTERS  # UTF-8 takes at most four for a character.
 
 Table = dict[str, Any]
 
@@ -52,8 +55,10 @@ def workflows_in(folder: Path) -> list[Path]:
 
 def _parse(file: Path) -> Table:
     try:
-        with file.open(encoding="utf-8-sig") as stream:
-            text = stream.read(MOST_CHARACTERS + 1)
+        # A pipe, as the shell's <(...) gives, is no database, and has no real path.
+        with open_to_read(os.path.realpath(file)) if file.is_file() else file.open("rb") as stream:
+            data = stream.read(_MOST_BYTES)
+        text = io.TextIOWrapper(io.BytesIO(data), "utf-8-sig").read(MOST_CHARACTERS + 1)
         if len(text) <= MOST_CHARACTERS:
             return tomllib.loads(text)
     except OSError as error:

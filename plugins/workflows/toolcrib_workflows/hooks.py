@@ -50,8 +50,8 @@ class _Workflows:
 
     @hookimpl
     def toolcrib_modify_tool(self, tool: Tool) -> None:
-        # Refused here, because a call that fails ends its run, and so erases what was saved.
-        if tool.source == "workflows":
+        # An event loop must not wait for the store. Each run checks too, in a thread.
+        if tool.source == "workflows" and not _is_on_event_loop():
             check_format(self._session)
 
     @hookimpl
@@ -74,3 +74,13 @@ class _Workflows:
                         f"{first} and {file} are both called {workflow.name!r}. Rename one."
                     )
         return [tool for _, tool in found.values()]
+
+
+def _is_on_event_loop() -> bool:
+    import asyncio
+
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        return False
+    return True

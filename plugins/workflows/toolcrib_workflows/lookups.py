@@ -8,6 +8,8 @@ from typing import Any
 
 from jmespath import Options, visitor
 
+from toolcrib_workflows.faults import start_of
+
 Node = dict[str, Any]
 
 _MOST_KEYS = 30
@@ -89,10 +91,10 @@ def _explain(node: Node, value: Any) -> str:
     if not isinstance(value, dict):
         needed = "a list" if node["type"] in _ON_LISTS else "an object"
         return f"reads {wanted} of what is {kind}, and not {needed}."
-    keys = ", ".join(key[:60] for key in list(value)[:_MOST_KEYS]) or "none"
+    keys = ", ".join(start_of(key, 60) for key in list(value)[:_MOST_KEYS]) or "none"
     more = ", and more" if len(value) > _MOST_KEYS else ""
     if node["type"] != "field":
         return f"takes an object for a list. Its keys: {keys}{more}."
     close = get_close_matches(node["value"], list(value)[:1000], n=1)
-    guess = f" Did you mean {close[0][:60]!r}?" if close else ""
+    guess = f" Did you mean {start_of(close[0], 60)!r}?" if close else ""
     return f"reads {wanted}, which is not there. The keys: {keys}{more}.{guess}"

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
 
-from toolcrib import Ask, Call, ToolContext, ToolError, ToolResult, hookimpl
+from toolcrib import Ask, Call, Toolbox, ToolContext, ToolError, ToolResult, hookimpl
+from toolcrib.support import in_thread
 from toolcrib_workflows import saved
 from toolcrib_workflows.checking import problems
 from toolcrib_workflows.steps import CompiledStep
@@ -38,12 +39,19 @@ class Definition:
     result: Template | None
 
     async def run(self, context: ToolContext, /, **inputs: Any) -> Any:
-        if found := problems(self, context.toolbox):
+        await in_thread(self._prepare, context.toolbox)
+        return await _Run(self, context, inputs).finish()
+
+    def _prepare(self, toolbox: Toolbox) -> None:
+        """Refuse as `not_configured`, because any other failure would erase a paused run."""
+        if found := problems(self, toolbox):
             faults = " ".join(f"{problem.message} {problem.fix}".strip() for problem in found[:10])
             raise ToolError(f"{self.name} did not start. {faults}", "not_configured")
-        if context.toolbox.session.id is not None:
-            await asyncio.to_thread(saved.mark_format, context.toolbox.session)
-        return await _Run(self, context, inputs).finish()
+        if toolbox.session.id is not None:
+            try:
+                saved.mark_format(toolbox.session)
+            except ValueError as error:
+                raise ToolError(f"{self.name} did not start. {error}", "not_configured") from None
 
 
 class _Run:
