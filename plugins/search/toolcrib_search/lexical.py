@@ -28,11 +28,19 @@ _SHORTEST_PART, _LONGEST_COMPOUND = 3, 24
 logging.getLogger("bm25s").setLevel(logging.NOTSET)
 
 
+class _PerThread(threading.local):
+    """A stemmer has state. A lock on a shared one could stay held for good in a forked child."""
+
+    def __init__(self) -> None:
+        self.stemmer = Stemmer.Stemmer("english")
+
+
+_per_thread = _PerThread()
+
+
 class Lexical:
     def __init__(self, documents: Sequence[Document]) -> None:
         self._count = len(documents)
-        self._stemmer = Stemmer.Stemmer("english")
-        self._stemming = threading.Lock()  # A stemmer has state.
         terms = [
             self._terms(f"{name} {name}", _IN_NAMES) + self._terms(f"{description} {arguments}")
             for name, description, arguments in documents
@@ -89,6 +97,5 @@ class Lexical:
         return self._stems([word for word in words if word not in ignored])
 
     def _stems(self, words: list[str]) -> list[str]:
-        with self._stemming:
-            stems: list[str] = self._stemmer.stemWords(words)
+        stems: list[str] = _per_thread.stemmer.stemWords(words)
         return stems

@@ -39,8 +39,10 @@ class Model:
         tokenizer.truncation, tokenizer.padding = Truncation(_MAX_TOKENS), None
         self._tokenizer = tokenizer.compile()
         options = onnxruntime.SessionOptions()
-        # Idle threads would otherwise keep every core busy between two queries.
-        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        # A forked child shares this session. At exit it would wait for ever for the parent's
+        # threads, and it could find the memory pools locked, so the session has neither.
+        options.intra_op_num_threads = 1
+        options.enable_cpu_mem_arena = options.enable_mem_pattern = False
         self._session = onnxruntime.InferenceSession(
             str(network_file), options, providers=["CPUExecutionProvider"]
         )

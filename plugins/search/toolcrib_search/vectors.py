@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import hashlib
 import logging
+import os
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -30,11 +32,17 @@ def vectors_of(texts: Sequence[str], model: Model) -> NDArray[np.float32]:
     known = cache.read(keys)
     missing = list({k: text for k, text in zip(keys, texts, strict=True) if k not in known}.items())
     for start in range(0, len(missing), _SAVE_EVERY):
-        batch = missing[start : start + _SAVE_EVERY]
-        made = {key: model.embed(text).astype("<f4").tobytes() for key, text in batch}
+        batch = dict(missing[start : start + _SAVE_EVERY])
+        made = dict(zip(batch, _embedded(batch.values(), model), strict=True))
         cache.write(made)
         known.update(made)
     return np.frombuffer(b"".join(known[key] for key in keys), "<f4").reshape(len(keys), -1)
+
+
+def _embedded(texts: Iterable[str], model: Model) -> list[bytes]:
+    """The model uses one core for a text, so several texts are embedded at once."""
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        return [vector.astype("<f4").tobytes() for vector in pool.map(model.embed, texts)]
 
 
 class _Cache:

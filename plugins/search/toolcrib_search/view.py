@@ -71,7 +71,8 @@ class _Catalogue:
     def __init__(self, box: Toolbox, semantic: bool | str | os.PathLike[str]) -> None:
         self._semantic = semantic
         self._box = box
-        self._building = threading.Lock()
+        # By process id: a forked child may inherit a lock that no thread of its own will release.
+        self._building: dict[int, threading.Lock] = {}
         self._offered: Mapping[str, Tool] | None = None
         self._built: tuple[ToolIndex, dict[str, str]]
 
@@ -105,7 +106,8 @@ class _Catalogue:
             arguments: An object that fits the tool's parameters.
         """
         if name not in self._box:
-            fault = f"No tool is called {name[:200]!r}. Use a name that search_tools gave."
+            shown = self._box.mask(name)[:200]
+            fault = f"No tool is called {shown!r}. Use a name that search_tools gave."
             raise ToolError(fault, "unknown_tool")
         # A delegating tool runs again after a crash. The key keeps the inner call from doing so.
         result = await context.toolbox.acall(name, arguments, key="call")
@@ -117,7 +119,7 @@ class _Catalogue:
         """The index of what the caller may use: a later view can have another mode."""
         from toolcrib_search.index import ToolIndex
 
-        with self._building:
+        with self._building.setdefault(os.getpid(), threading.Lock()):
             if offered is not self._offered:
                 tools = {wire: t for wire, t in offered.items() if t.name in self._box.tools}
                 wire_names = {tool.name: wire for wire, tool in tools.items()}
