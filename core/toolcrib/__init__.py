@@ -6,7 +6,8 @@ from toolcrib.support.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from toolcrib.cli.options import ToolboxOptions
-    from toolcrib.contracts.call import ApprovalRequired, Ask, Call, Deny
+    from toolcrib.contracts.call import ApprovalRequired, Approve, Ask, Call, Deny
+    from toolcrib.contracts.event import Event
     from toolcrib.contracts.extensions import Format, Runner, Store
     from toolcrib.contracts.hookspecs import hookimpl
     from toolcrib.contracts.problem import Problem
@@ -27,10 +28,12 @@ else:
         __name__,
         {
             "ApprovalRequired": "contracts.call",
+            "Approve": "contracts.call",
             "Arg": "tools.declarations",
             "Ask": "contracts.call",
             "Call": "contracts.call",
             "Deny": "contracts.call",
+            "Event": "contracts.event",
             "FileSpec": "tools.declarations",
             "Format": "contracts.extensions",
             "FunctionTool": "tools.tool",
@@ -61,10 +64,12 @@ else:
 
 __all__ = [
     "ApprovalRequired",
+    "Approve",
     "Arg",
     "Ask",
     "Call",
     "Deny",
+    "Event",
     "FileSpec",
     "Format",
     "FunctionTool",

@@ -4,20 +4,20 @@ from __future__ import annotations
 
 import copy
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import AsyncGenerator, Callable, Generator, Iterable, Mapping
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from toolcrib.build.bind import Binder
 from toolcrib.build.cleanup import Cleanup
 from toolcrib.build.select import ToolSelector, as_list
 from toolcrib.build.settings import ConfigSettings, Settings
-from toolcrib.build.surroundings import ProtectedPaths, Surroundings, checked_root
+from toolcrib.build.surroundings import ProtectedPaths, Surroundings, checked_caller, checked_root
 from toolcrib.build.views import ToolTable, check_rules
 from toolcrib.call.dispatch import NO_OPTIONS, Dispatcher
 from toolcrib.call.handle import ToolHandle
-from toolcrib.call.invocation import CallOptions
+from toolcrib.call.invocation import CallOptions, new_lock_scope
 from toolcrib.call.middleware import MiddlewareTable, ask_for_middleware
 from toolcrib.call.policy import ToolVerdicts
 from toolcrib.call.state import State
@@ -36,9 +36,14 @@ from toolcrib.support.context import Progress
 from toolcrib.support.masking import Masker
 from toolcrib.tools.tool import Tool
 
+if TYPE_CHECKING:
+    from toolcrib.call.stream import Respond
+    from toolcrib.contracts.event import Event
+
 _Path = str | os.PathLike[str]
 _Arguments = Mapping[str, Any] | str | None
 _Json = dict[str, Any]
+_OnEvent = Callable[["Event"], object]
 
 
 class Toolbox:
@@ -54,13 +59,15 @@ class Toolbox:
         mode: `auto` runs everything, `ask` needs approval above risk 0, and `plan` runs only
             read-only tools.
         rules: Lists of selectors under `allow`, `ask` and `deny`.
-        approve: Given a `Call`, answers True, False or `Deny(reason)`. It may be async. Without
-            it, a call that needs approval waits in `pending`.
+        approve: Given a `Call`, answers True, False, `Approve(...)` or `Deny(reason)`. It may
+            be async. Without it, a call that needs approval waits in `pending`.
         session: The name to save state, `cwd` and the call journal under.
         store: Where to save them: a URL, a path or a `Store`.
         context: What tools get as `ToolContext.app`.
         environ: Stands in for `os.environ`.
         plugins: Objects or modules whose hooks apply to this toolbox alone.
+        caller: Whom the calls are for. Your application vouches for the name. An approval, a
+            paused response and a keyed result are that caller's own.
 
     Raises:
         ValueError: For a wrong mode, rule, selector, setting or plugin.
@@ -80,6 +87,7 @@ class Toolbox:
         context: Any = None,
         environ: Mapping[str, str] | None = None,
         plugins: Iterable[object] = (),
+        caller: str | None = None,
     ) -> None:
         self._mode, self._rules = checked_mode(mode), checked_rules(rules)
         if not (approve is None or callable(approve)):
@@ -88,7 +96,9 @@ class Toolbox:
         self._settings = Settings(settings)
         environ = os.environ if environ is None else environ
         self._masker = Masker(environ)
-        self._surroundings = Surroundings(checked_root(root), environ, ProtectedPaths(), context)
+        self._surroundings = Surroundings(
+            checked_root(root), environ, ProtectedPaths(), context, checked_caller(caller)
+        )
         opened = None
         if store is not None or session is not None:
             from toolcrib.sessions.sharing import checked_store
@@ -105,7 +115,7 @@ class Toolbox:
         try:
             self._guard(settings, store, opened)
             selector = self._extend(as_list(tools), list(plugins), configured=0)
-            if self._settings.sections:
+            if self._settings.sections and not getattr(settings, "has_other_tools", False):
                 self._settings.check_all_taken(selector.known_names(), self._installed.disabled)
             check_rules(self._rules, self._table, selector)
             self._open_for_calls(has_changed=True)
@@ -129,6 +139,11 @@ class Toolbox:
     def offered(self) -> Mapping[str, Tool]:
         """What a model is shown: definitions by wire name, less those that are always denied."""
         return self._dispatcher.offered
+
+    @property
+    def caller(self) -> str | None:
+        """Whom the calls are for, or None."""
+        return self._surroundings.caller
 
     @property
     def mode(self) -> str:
@@ -192,6 +207,7 @@ class Toolbox:
         key: str | None = None,
         approve: Approver | None = None,
         progress: Progress | None = None,
+        on_event: _OnEvent | None = None,
     ) -> ToolResult:
         """Call a tool. A fault of the tool's or the model's is in the result, and never raised.
 
@@ -202,11 +218,12 @@ class Toolbox:
                 delegating tool, keys belong to that one run of it.
             approve: Takes the place of the toolbox's callback.
             progress: Gets `(done, total, message)`, maybe from another thread.
+            on_event: Gets each `Event` of the call as it happens, maybe from another thread.
         """
         if self._cleanup.closed:
             raise _closed()
-        is_plain = key is None and approve is None and progress is None
-        options = NO_OPTIONS if is_plain else CallOptions(key, approve, progress)
+        is_plain = key is None and approve is None and progress is None and on_event is None
+        options = NO_OPTIONS if is_plain else CallOptions(key, approve, progress, on_event)
         return drive(self._dispatcher.perform(BLOCKING, name, arguments, options))
 
     async def acall(
@@ -217,12 +234,13 @@ class Toolbox:
         key: str | None = None,
         approve: Approver | None = None,
         progress: Progress | None = None,
+        on_event: _OnEvent | None = None,
     ) -> ToolResult:
         """`call`, for async code. A sync tool runs in a thread."""
         if self._cleanup.closed:
             raise _closed()
-        is_plain = key is None and approve is None and progress is None
-        options = NO_OPTIONS if is_plain else CallOptions(key, approve, progress)
+        is_plain = key is None and approve is None and progress is None and on_event is None
+        options = NO_OPTIONS if is_plain else CallOptions(key, approve, progress, on_event)
         return await self._dispatcher.perform(AWAITING, name, arguments, options)
 
     def respond(
@@ -233,6 +251,7 @@ class Toolbox:
         key: str | None = None,
         approve: Approver | None = None,
         progress: Progress | None = None,
+        on_event: _OnEvent | None = None,
     ) -> list[_Json]:
         """Run every call in a model's response, and return the messages to append.
 
@@ -242,12 +261,15 @@ class Toolbox:
             key: Keeps the results after the response is answered, so that a repeat runs nothing.
             approve: As for `call`.
             progress: As for `call`.
+            on_event: As for `call`.
 
         Raises:
             ApprovalRequired: If a call waits. Resolve it and repeat: nothing runs twice.
             ValueError: If the response is not in that format.
         """
-        return drive(self._respond(BLOCKING, response, format, CallOptions(key, approve, progress)))
+        return drive(
+            self._respond(BLOCKING, response, format, CallOptions(key, approve, progress, on_event))
+        )
 
     async def arespond(
         self,
@@ -257,23 +279,87 @@ class Toolbox:
         key: str | None = None,
         approve: Approver | None = None,
         progress: Progress | None = None,
+        on_event: _OnEvent | None = None,
     ) -> list[_Json]:
         """`respond`, for async code."""
-        return await self._respond(AWAITING, response, format, CallOptions(key, approve, progress))
+        return await self._respond(
+            AWAITING, response, format, CallOptions(key, approve, progress, on_event)
+        )
 
-    def resolve(self, call_id: str, approved: bool, reason: str = "") -> None:
-        """Record the decision on a pending call. It runs when the caller repeats it.
+    def stream(
+        self,
+        response: Any,
+        format: str,
+        *,
+        key: str | None = None,
+        approve: Approver | None = None,
+        progress: Progress | None = None,
+    ) -> Generator[Event, None, None]:
+        """`respond`, told as it happens. The last `Event` is `answered` or `approval`.
+
+        The tools run on other threads. Closing the iterator cancels the calls that are running.
+        If the reader falls a million characters behind, some output and progress is left out.
+        """
+        from toolcrib.call.stream import stream
+
+        options = CallOptions(key, approve, progress, locks=new_lock_scope(BLOCKING))
+        return stream(self._responder(response, format, options))
+
+    def astream(
+        self,
+        response: Any,
+        format: str,
+        *,
+        key: str | None = None,
+        approve: Approver | None = None,
+        progress: Progress | None = None,
+    ) -> AsyncGenerator[Event, None]:
+        """`stream`, for async code."""
+        from toolcrib.call.stream import astream
+
+        return astream(self._responder(response, format, CallOptions(key, approve, progress)))
+
+    def resolve(
+        self,
+        call_id: str,
+        approved: bool,
+        reason: str = "",
+        *,
+        by: str | None = None,
+        arguments: Mapping[str, Any] | None = None,
+        expires_in: float | None = None,
+        remember: bool = False,
+    ) -> None:
+        """Record the decision on a pending call. It runs when its caller repeats it, unchanged.
 
         This never waits for a running call, and is safe to repeat. An approval can be taken back
-        until the call runs, and a refusal cannot. The model reads a refusal's `reason`, and hooks
-        find either kind in `Call.reason`.
+        until the call runs, and a refusal cannot.
+
+        Args:
+            call_id: The id of one of `pending`.
+            approved: True to let it run.
+            reason: What the model reads of a refusal. Hooks find either kind in `Call.reason`.
+            by: Who decided. Your application vouches for the name.
+            arguments: Top-level arguments to run with, in place of the model's.
+            expires_in: The seconds after which an unspent approval is void.
+            remember: Also approve this caller's later calls of the tool, in this session, until
+                `withdraw(call_id)` or `expires_in`.
+
+        Raises:
+            ValueError: If no such call waits, the decision contradicts an earlier one, or the edit
+                does not fit the tool or holds a secret. The call is then left as it was.
         """
-        self._session.approvals.decide(call_id, approved, self.mask(reason))
+        from toolcrib.call.pending import resolve
+        from toolcrib.sessions.decisions import checked_decision
+
+        words = (approved, reason, by, arguments, expires_in, remember)
+        resolve(self._dispatcher, call_id, checked_decision(*words, self._masker))
 
     def withdraw(self, call_id: str) -> None:
         """Drop a pending call and any decision on it, so that a repeat asks again.
 
-        This never waits for a running call.
+        It also ends an approval that was remembered from that call. This never waits for a
+        running call.
         """
         self._session.approvals.drop_call(call_id)
 
@@ -284,11 +370,12 @@ class Toolbox:
         """
         from toolcrib.call.save import forget
 
-        drive(forget(self._session, key))
+        drive(forget(self._session, key, self.caller))
 
     def needs_approval(self, name: str, arguments: _Arguments = None) -> bool:
-        """Whether a call would wait in `pending`, decisions apart. Nothing runs or is recorded.
+        """Whether a call would wait in `pending`. Nothing runs or is recorded.
 
+        A remembered approval counts, and a decision on this very call does not.
         Without `arguments`, whether any call of the tool might, or one that it delegates.
         """
         dispatcher = self._dispatcher
@@ -306,6 +393,8 @@ class Toolbox:
         show: str | Iterable[str] | None = None,
         mode: str | None = None,
         plugins: Iterable[object] = (),
+        caller: str | None = None,
+        context: Any = None,
     ) -> Toolbox:
         """A view on the same state. Closing it closes only what it added.
 
@@ -315,10 +404,16 @@ class Toolbox:
                 called only by other tools, through `ToolContext.toolbox`.
             mode: Another mode.
             plugins: More hooks.
+            caller: Another caller. Such a view is cheap enough to make for each request.
+            context: Another value for `ToolContext.app`.
         """
         _ = self._dispatcher  # A toolbox that is still being made has nothing to share yet.
         view: Toolbox = self._copy()
         view._mode = self._mode if mode is None else checked_mode(mode)
+        if caller is not None:
+            view._surroundings = view._surroundings._replace(caller=checked_caller(caller))
+        if context is not None:
+            view._surroundings = view._surroundings._replace(app=context)
         view._cleanup = self._cleanup.for_view(view)
         tools, plugins = as_list(add), list(plugins)
         try:
@@ -396,6 +491,11 @@ class Toolbox:
             raise _closed()
         wire_format = format_named(format, self._installed)
         return await respond(self._dispatcher, waiter, response, wire_format, options)
+
+    def _responder(self, response: Any, format: str, options: CallOptions) -> Respond:
+        return lambda on_event: self._respond(
+            AWAITING, response, format, options._replace(on_event=on_event)
+        )
 
     def _guard(self, settings: object, store: object, opened: Store | None) -> None:
         """Keep the config and the store from tools, and their secrets from text."""

@@ -133,6 +133,14 @@ class BoundTool:
         """This process's runner; None for a tool that runs inline."""
         return None if self._runner is None else self._runner.get()
 
+    def with_definition(self, tool: Tool) -> BoundTool:
+        """Another function that runs on this tool's object and runner."""
+        owner = self.owner
+        if tool.owner is None:  # It is a plain function, whatever this tool is.
+            owner = ToolOwner(tool.name, tool)
+            owner.instance = InlineInstance(tool)
+        return BoundTool(tool, self.selection, owner, self._runner, self.problem)
+
     def renew_after_fork(self) -> None:
         """In a forked child, replace an object that may hold the parent's connections."""
         if self.owner.renewed is not None:

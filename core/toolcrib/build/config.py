@@ -7,6 +7,7 @@ import os
 import re
 import tomllib
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -55,6 +56,18 @@ def store_of(path: str) -> str | Path | None:
     settings.path, settings.secrets = Path(path).expanduser().absolute(), []
     store = _read(settings.path).get("store")
     return None if store is None else _located(_expand(store, os.environ, settings), settings.path)
+
+
+def plugin_settings(path: str) -> ConfigSettings:
+    """The file's settings, for a toolbox without its tools, less any that lack a variable."""
+    settings = ConfigSettings()
+    settings.path, settings.secrets = Path(path).expanduser().absolute(), []
+    settings.has_other_tools = True
+    for name, section in _read(settings.path).get("settings", {}).items():
+        with suppress(ValueError):
+            if "use" not in section:
+                settings[name] = _expand(section, os.environ, settings)
+    return settings
 
 
 def _located(store: str, file: Path) -> str | Path:

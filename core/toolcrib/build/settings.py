@@ -17,6 +17,8 @@ class ConfigSettings(dict[str, Any]):
 
     path: Path
     secrets: list[str]
+    # Whether some are for tools that this toolbox was not given, and so cannot be checked.
+    has_other_tools = False
 
 
 class Settings(Mapping[str, Any]):

@@ -32,6 +32,7 @@ class Surroundings(NamedTuple):
     environ: Mapping[str, str]
     protected: ProtectedPaths
     app: Any
+    caller: str | None
 
 
 def checked_root(root: str | os.PathLike[str] | None) -> Path | None:
@@ -41,3 +42,9 @@ def checked_root(root: str | os.PathLike[str] | None) -> Path | None:
     if not resolved.is_dir():
         raise ValueError(f"The root {resolved} is not a folder. Create it, or choose another.")
     return resolved
+
+
+def checked_caller(caller: str | None) -> str | None:
+    if caller is not None and not (isinstance(caller, str) and caller and caller.isprintable()):
+        raise ValueError("A caller's name must be printable text, and not empty.")
+    return caller

@@ -4,85 +4,159 @@ from __future__ import annotations
 
 import inspect
 import logging
+from collections.abc import Sequence
+from datetime import datetime
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from toolcrib.call.edits import apply_edit
 from toolcrib.call.failures import failure_of
 from toolcrib.call.invocation import Invocation
-from toolcrib.call.policy import denial
-from toolcrib.contracts.call import Approver, Deny
-from toolcrib.errors import AwaitingApproval, ToolError
+from toolcrib.call.observers import notify_of_decision
+from toolcrib.call.policy import Policy, denial
+from toolcrib.contracts.call import Approve, Approver, Call, Deny
+from toolcrib.discovery.hooks import Implementation
+from toolcrib.errors import ArgumentsError, AwaitingApproval, ToolError
+from toolcrib.sessions.approvals import Request, Spent
+from toolcrib.sessions.decisions import Decision, check_edit, checked_decision
+from toolcrib.sessions.fingerprints import digest
 from toolcrib.sessions.state import SessionState
 from toolcrib.support.masking import Masker
 
 if TYPE_CHECKING:
-    from toolcrib.sessions.approvals import Request, Spent
+    from toolcrib.call.preview import Preview
+
+# How often a callback is asked about one call whose preview changes while it is being asked.
+_MOST_ASKINGS = 3
+_PLAIN_APPROVAL = Decision(approved=True)
 
 
 class Approval:
-    def __init__(self, session: SessionState, masker: Masker) -> None:
+    def __init__(
+        self,
+        policy: Policy,
+        preview: Preview | None,
+        observers: Sequence[Implementation],
+        session: SessionState,
+        masker: Masker,
+    ) -> None:
+        self._policy = policy
+        self._preview = preview
+        self._observers = observers
         self._session = session
+        self._approvals = session.approvals
         self._masker = masker
 
     async def run(self, invocation: Invocation) -> None:
-        call, approve = invocation.call, invocation.options.approve
+        call, approve = invocation.call, invocation.approve
         if call.decision == "allowed":
             return
-        if not await self._session.access(
-            invocation.locks, partial(self._use_decision, invocation)
-        ):
+        access = partial(self._session.access, invocation.locks)
+        decision = await access(partial(self._use_remembered, invocation))
+        if decision is None:
+            if self._preview is not None:
+                await self._preview.run(invocation, keep_locks=approve is None)
+            decision = await access(partial(self._use_recorded, invocation))
+        if decision is None:
             if approve is None:
-                call.id = await self.hold(invocation)
+                call.id = await access(partial(self._hold, invocation, False))
                 raise AwaitingApproval(
                     f"{call.tool.name} is waiting for approval ({call.reason}), as {call.id}. "
                     "It has not run. Repeat the same call once that is decided.",
                     call.id,
                 )
-            await self._ask(invocation, approve)
-        call.decision = "approved"
+            decision = await self._ask_until_settled(invocation, approve)
+        await self._obey(invocation, decision)
 
-    async def hold(self, invocation: Invocation) -> str:
-        """Record the call as waiting for a decision, and give the id to resolve."""
-        invocation.call.decision = "pending"
-        hold = partial(
-            self._session.approvals.hold, _request(invocation), invocation.call.to_dict()
-        )
-        return await self._session.access(invocation.locks, hold)
+    async def hold_ahead(self, invocation: Invocation, is_behind_a_write: bool) -> str:
+        """Make a call wait before its turn has come, and give the id to resolve."""
+        access = partial(self._session.access, invocation.locks)
+        if self._preview is not None:
+            await self._preview.run(invocation, keep_locks=False)
+        return await access(partial(self._hold, invocation, is_behind_a_write))
 
-    def _use_decision(self, invocation: Invocation) -> bool:
-        """Spend the recorded decision on this call. Says whether there was one."""
-        call, approvals = invocation.call, self._session.approvals
+    def remembered(self, invocation: Invocation) -> Decision | None:
+        """An earlier approval that covers this call. None covers an `Ask` about its arguments."""
+        for one in () if invocation.asked_about_arguments else self._approvals.remembered.all():
+            if one["grant"] == self._grant(invocation.call):
+                return Decision(**one["decision"])
+        return None
+
+    def _use_remembered(self, invocation: Invocation) -> Decision | None:
+        remembered = self.remembered(invocation)
+        if remembered is None:
+            return None
+        # What was decided about this very call, such as a refusal or an edit, comes first.
+        if (own := self._use_recorded(invocation, any_preview=True)) is not None:
+            return own
+        self._approvals.drop_request(_request(invocation))
+        invocation.call.reason += "; an earlier approval was remembered"
+        return remembered._replace(reason="")
+
+    def _use_recorded(self, invocation: Invocation, any_preview: bool = False) -> Decision | None:
+        call, approvals = invocation.call, self._approvals
         if approvals.is_empty():
-            return False
+            return None
         request = _request(invocation)
-        spent = approvals.spend(request)
+        spent = approvals.spend(request, any_preview)
         if spent is None:
             if other := approvals.approved_elsewhere(request):
                 call.reason += (
                     f"; it was approved only for {other['cwd']}, run by {other['runner']}"
                 )
-            if invocation.options.approve is not None:
+            if invocation.approve is not None:
                 approvals.drop_request(request)
-            return False
-        call.id = call.context.call_id = spent.entry["id"]
-        note = spent.decision["reason"]
-        if not spent.decision["approved"]:
-            invocation.refused = True
-            raise denial(call, _refusal(note))
-        call.reason += f"; the approver said: {note}" if note else ""
-        invocation.locks.defer(partial(self._give_back, invocation, spent), self._session.saved)
-        return True
+            return None
+        call.id = call.context.call_id = spent.call["id"]
+        call.group = spent.call.get("group") or call.group
+        if created := spent.call.get("created"):
+            call.created = datetime.fromisoformat(created)
+        invocation.was_decided_earlier = True
+        if spent.decision.approved:
+            invocation.locks.defer(partial(self._give_back, invocation, spent), self._session.saved)
+        return spent.decision
 
     def _give_back(self, invocation: Invocation, spent: Spent) -> None:
         """A call that was stopped before its tool was attempted has not used its approval."""
-        if not invocation.attempted:
+        if not (invocation.attempted or invocation.is_refused):
             try:
-                self._session.approvals.give_back(spent)
+                self._approvals.give_back(spent)
             except ToolError as error:
                 cause = self._masker.text(error.message)
                 logging.getLogger("toolcrib").warning("An unused approval was lost: %s", cause)
 
-    async def _ask(self, invocation: Invocation, approve: Approver) -> None:
+    def _hold(self, invocation: Invocation, only_informs: bool) -> str:
+        call, scope = invocation.call, invocation.options.scope
+        call.decision = "pending"
+        details = {
+            "schema": self._masker.definitions(call.tool.parameters),
+            "secrets": call.tool.secrets,
+            "grant": self._grant(call),
+        }
+        if scope is not None:
+            self._session.journal.claim(scope, call.caller)
+        return self._approvals.hold(_request(invocation), call.to_dict(), details, only_informs)
+
+    async def _ask_until_settled(self, invocation: Invocation, approve: Approver) -> Decision:
+        """Ask the callback, and again if what the call would do has changed in the meantime."""
+        call = invocation.call
+        for _ in range(_MOST_ASKINGS):
+            shown = invocation.preview_digest
+            decision = await self._ask(invocation, approve)
+            if decision.approved and self._preview is not None:
+                await self._preview.run(invocation, keep_locks=False)
+            if invocation.preview_digest == shown:
+                break
+        else:
+            raise denial(call, "what it would do kept changing while the approver was asked.")
+        if decision.remember:
+            remember = partial(self._approvals.remember, call.id, self._grant(call), decision)
+            await self._session.access(invocation.locks, remember)
+        if self._observers:
+            notify_of_decision(self._observers, call, decision, self._masker)
+        return decision
+
+    async def _ask(self, invocation: Invocation, approve: Approver) -> Decision:
         call, waiter = invocation.call, invocation.locks.waiter
         answer: Any
         try:
@@ -94,20 +168,57 @@ class Approval:
                 answer = await waiter.run(lambda: answer)
         except BaseException as error:
             raise denial(call, failure_of("the approver", error, self._masker).message) from None
-        if answer is not True:
-            raise denial(call, _refusal(answer.reason if isinstance(answer, Deny) else ""))
+        if answer is True:
+            return _PLAIN_APPROVAL
+        if isinstance(answer, Deny):
+            return Decision(False, self._masker.text(str(answer.reason)), answer.by)
+        if not isinstance(answer, Approve):
+            return Decision(approved=False)
+        try:
+            return checked_answer(answer, call, self._masker)
+        except ValueError as error:
+            message = f"{call.tool.name} was not run: the approver's answer was not valid. {error}"
+            raise ArgumentsError(message) from None
+
+    async def _obey(self, invocation: Invocation, decision: Decision) -> None:
+        call, note = invocation.call, decision.reason
+        call.by = decision.by
+        invocation.is_refused = True
+        if not decision.approved:
+            raise denial(call, f"the approver refused it{f': {note}' if note else '.'}")
+        reason = f"{call.reason}; the approver said: {note}" if note else call.reason
+        if decision.arguments:
+            apply_edit(invocation, decision.arguments, self._masker)
+            await self._policy.run(invocation)  # It may deny the new arguments.
+        invocation.is_refused = False
+        call.decision, call.reason = "approved", reason
+
+    def _grant(self, call: Call) -> dict[str, Any]:
+        """What a remembered approval of this call would cover."""
+        tool, root = call.tool, call.context.root
+        place = {"runner": tool.runner, "root": root and digest(str(root))}
+        return {"tool": tool.name, "source": tool.source, "caller": call.caller, **place}
+
+
+def checked_answer(answer: Approve, call: Call, masker: Masker) -> Decision:
+    """The decision in a callback's answer. Raises `ValueError` just as `Toolbox.resolve` would."""
+    decision = checked_decision(
+        True, answer.reason, answer.by, answer.arguments, answer.expires_in, answer.remember, masker
+    )
+    if decision.arguments:
+        check_edit(decision.arguments, call.to_dict()["arguments"], call.tool.parameters, masker)
+    return decision
 
 
 def _request(invocation: Invocation) -> Request:
-    from toolcrib.sessions.approvals import Request
-    from toolcrib.sessions.fingerprints import digest
-
     call = invocation.call
     # What was approved for a sandbox must not run outside one.
     place = [str(call.cwd)] if call.tool.runner == "inline" else [str(call.cwd), call.tool.runner]
-    anywhere = invocation.fingerprint
-    return Request(digest(anywhere, *place), anywhere, invocation.key, invocation.options.scope)
-
-
-def _refusal(reason: str) -> str:
-    return f"the approver refused it: {reason}" if reason else "the approver refused it."
+    return Request(
+        fingerprint=digest(invocation.fingerprint, *place),
+        anywhere=invocation.fingerprint,
+        key=invocation.key,
+        scope=invocation.options.scope,
+        caller=call.caller,
+        preview=invocation.preview_digest,
+    )

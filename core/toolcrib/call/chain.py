@@ -11,24 +11,27 @@ Locks are always taken in one order: the idempotency key, the session, the tool'
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Sequence
+from typing import TYPE_CHECKING
 
 from toolcrib.build.bound import BoundTool
-from toolcrib.call.approval import Approval
 from toolcrib.call.failures import failure, failure_of
 from toolcrib.call.invocation import Invocation
 from toolcrib.call.invoke import Invoke
 from toolcrib.call.middleware import NamedMiddleware, with_middleware
-from toolcrib.call.output import Output, capped
+from toolcrib.call.output import Output, capped, reworded
 from toolcrib.call.policy import Policy, Verdict
 from toolcrib.call.replay import Replay
 from toolcrib.call.save import Save
 from toolcrib.call.state import State
 from toolcrib.concurrency.waiter import CannotWait
 from toolcrib.discovery.hooks import Hooks
-from toolcrib.errors import ToolError
+from toolcrib.errors import AwaitingApproval, ToolError
 from toolcrib.result import ToolResult
 from toolcrib.sessions.state import SessionState
 from toolcrib.support.masking import Masker
+
+if TYPE_CHECKING:
+    from toolcrib.call.approval import Approval
 
 # A step before the tool runs. It lets the call go on by returning None, and stops it by raising
 # `ToolError` or by giving the result.
@@ -48,17 +51,17 @@ class Chain:
         masker: Masker,
     ) -> None:
         policy = Policy(verdict, hooks, bound.problem, masker)
-        approval = Approval(session, masker)
         state = State(bound.owner, session, masker)
-        needed: list[tuple[Gate, object]] = [
-            (Replay(session, masker).run, True),
-            (policy.run, True),
-            (approval.run, policy.may_ask),
-            (state.run, bound.tool.stateful),
+        approval = _approval(bound, policy, hooks, session, masker) if policy.may_ask else None
+        invoke = Invoke(bound, Output(bound, masker), state, session, masker, hooks)
+        gates: list[Gate | None] = [
+            Replay(session, masker).run,
+            policy.run,
+            approval.run if approval else None,
+            state.run if bound.tool.stateful else None,
         ]
         self.policy, self.approval = policy, approval
-        self._gates = [gate for gate, is_needed in needed if is_needed]
-        invoke = Invoke(bound, Output(bound, masker), state, hooks, session, masker)
+        self._gates = [gate for gate in gates if gate is not None]
         self._attempt = with_middleware(middleware, invoke.run, masker)
         self._save = Save(session).run
         self._masker = masker
@@ -74,5 +77,19 @@ class Chain:
             except (ToolError, CannotWait) as error:
                 name = invocation.call.tool.name
                 result = failure(failure_of(name, error, self._masker), self._masker)
+            if invocation.notes and not isinstance(result.error, AwaitingApproval):
+                result = reworded(result, "\n".join([result.text, *invocation.notes]), self._masker)
             await self._save(invocation, capped(invocation.identified(result)))
             return result
+
+
+def _approval(
+    bound: BoundTool, policy: Policy, hooks: Hooks, session: SessionState, masker: Masker
+) -> Approval:
+    # Imported here, so that a program that never asks for approval starts sooner.
+    from toolcrib.call.approval import Approval
+    from toolcrib.call.preview import Preview
+
+    has_preview = bound.tool.preview is not None and bound.problem is None
+    preview = Preview(bound, session, masker) if has_preview else None
+    return Approval(policy, preview, hooks.decided, session, masker)

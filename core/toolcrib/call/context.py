@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import copy
 import logging
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from toolcrib.build.surroundings import Surroundings
 from toolcrib.errors import ToolError, describe_exception
@@ -13,15 +14,20 @@ from toolcrib.support.context import Progress, ToolContext
 from toolcrib.support.jsondata import encodable
 from toolcrib.support.masking import Masker
 
+if TYPE_CHECKING:
+    from toolcrib.call.events import CallEvents
+
 
 class CallContext(ToolContext):
     """Masks what the tool reports, and tells the tool when its caller has gone.
 
     Attributes:
         abandoned: Whether the call has timed out or was cancelled.
+        events: Where to report, if anyone listens to the call's events.
     """
 
     abandoned = False
+    events: CallEvents | None = None
 
     def __init__(
         self,
@@ -40,12 +46,27 @@ class CallContext(ToolContext):
             cwd=cwd,
             protected=surroundings.protected,
             progress=progress,
+            caller=surroundings.caller,
         )
         self._masker = masker
 
+    def silent_copy(self) -> CallContext:
+        """The same context, for work whose progress and output no one is to see."""
+        silent: CallContext = copy.copy(self)
+        silent.events = silent._progress = None
+        return silent
+
+    def emit(self, text: str) -> None:
+        if self.abandoned:
+            raise _abandoned()
+        if self.events is not None:
+            self.events.output(str(text))
+
     def progress(self, done: float, total: float | None = None, message: str = "") -> None:
         if self.abandoned:
-            raise ToolError("No one is waiting for this call any longer.", "interrupted")
+            raise _abandoned()
+        if self.events is not None:
+            self.events.progress(done, total, encodable(str(message)))
         if self._progress is None:
             return
         try:
@@ -53,3 +74,7 @@ class CallContext(ToolContext):
         except Exception as error:
             cause = self._masker.text(describe_exception(error))
             logging.getLogger("toolcrib").warning("The progress callback raised %s", cause)
+
+
+def _abandoned() -> ToolError:
+    return ToolError("No one is waiting for this call any longer.", "interrupted")

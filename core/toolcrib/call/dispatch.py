@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Callable, Iterable, Mapping
-from functools import cached_property
+from datetime import UTC, datetime
+from functools import cached_property, partial
 from pathlib import Path
 from time import perf_counter
 from types import MappingProxyType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from toolcrib.build.bound import BoundTool
 from toolcrib.build.surroundings import Surroundings
@@ -18,7 +19,7 @@ from toolcrib.call.failures import failure, failure_of
 from toolcrib.call.invocation import CallOptions, Invocation, running
 from toolcrib.call.middleware import MiddlewareTable
 from toolcrib.call.observers import notify
-from toolcrib.call.output import capped
+from toolcrib.call.output import PLAIN_TYPES, capped
 from toolcrib.call.policy import ToolVerdicts
 from toolcrib.call.route import Route
 from toolcrib.concurrency.forks import leave_to_the_parent, reset_after_fork
@@ -29,14 +30,13 @@ from toolcrib.discovery.hooks import Hooks
 from toolcrib.errors import ArgumentsError, ToolError, did_you_mean
 from toolcrib.result import MAX_TEXT, ToolResult
 from toolcrib.sessions.state import SessionState
-from toolcrib.support.context import Progress
 from toolcrib.support.cuts import listener
 from toolcrib.support.jsondata import encodable
 from toolcrib.support.masking import CutSecrets, Masker
 from toolcrib.tools.tool import Tool
 
-CUT_OFF: Any = object()
-"""In place of arguments that the model did not get to finish."""
+if TYPE_CHECKING:
+    from toolcrib.call.approval import Approval
 
 NO_OPTIONS = CallOptions()
 
@@ -67,6 +67,7 @@ class Dispatcher:
         self.verdicts = verdicts
         self.session = session
         self.masker = masker
+        self.caller = surroundings.caller
         self._toolbox = toolbox
         self._inner_toolbox = inner_toolbox
         self._middleware = middleware
@@ -84,82 +85,92 @@ class Dispatcher:
     ) -> ToolResult:
         """Make one call. Only a cancellation or Ctrl-C is raised."""
         started = perf_counter()
-        call = None
+        route = self._routes.get(name) or self._route_or_none(name)
+        if (
+            route is None
+            or route.direct is None
+            or not (options is NO_OPTIONS or options.are_plain)
+        ):
+            return await self._perform_in_full(waiter, name, arguments, options, started)
+        # The short cut: every step of the chain would do nothing for this call.
         cuts = listener.set(CutSecrets(self.masker)) if self.masker.active else None
         try:
-            route = self._routes.get(name) or self._resolve(name)
-            if arguments is CUT_OFF:
-                raise _cut_off(route.tool)
             try:
                 values = route.validate(arguments)
             except Exception as error:
                 raise self._invalid(route.tool, error) from error.__cause__
-            if route.direct is not None and options.key is None:
-                # The short cut: every step of the chain would do nothing for this call.
-                try:
-                    if waiter is route.native_waiter:
-                        value = route.direct(**values)
-                        if route.is_async:
-                            value = await value
-                        if type(value) in _NEVER_AWAITABLE:
-                            result = route.finish(value)
-                        else:
-                            result = await route.finish_later(value, waiter)
-                    else:
-                        result = await route.call_across(values, waiter)
-                except BaseException as error:
-                    failed = failure_of(route.tool.name, error, self.masker)
-                    raise failed from failed.__cause__
-                if len(result.text) > MAX_TEXT:
-                    capped(result)
+            if waiter is not route.native_waiter:
+                result = await route.call_across(values, waiter)
             else:
-                invocation = self._invocation(waiter, route.tool, arguments, values, options)
-                call = invocation.call
-                cuts = cuts or listener.set(CutSecrets(self.masker))
-                result = await route.chain.run(invocation)
-        except ToolError as error:
-            result = failure(error, self.masker)
-            if call is not None:
-                result.call_id = call.id
-        except BaseException:
-            result = failure(ToolError("The call was cancelled.", "interrupted"), self.masker)
-            if call is not None:
-                result.call_id = call.id
-            raise
+                value = await route.direct(**values) if route.is_async else route.direct(**values)
+                if type(value) in PLAIN_TYPES:
+                    result = route.finish(value)
+                else:
+                    result = await route.finish_later(value, waiter)
+        except BaseException as error:
+            result = failure(failure_of(route.tool.name, error, self.masker), self.masker)
         finally:
-            result.duration = perf_counter() - started
-            if self.hooks.finished:
-                seen = call or self._refused_call(name, arguments, result)
-                notify(self.hooks.finished, seen, result, self.masker)
             if cuts is not None:
                 listener.reset(cuts)
+        if len(result.text) > MAX_TEXT:
+            capped(result)
+        result.duration = perf_counter() - started
+        return result
+
+    async def _perform_in_full(
+        self, waiter: Waiter, name: str, arguments: Any, options: CallOptions, started: float
+    ) -> ToolResult:
+        parent = running.get()
+        if parent is not None and parent.locks.ended:  # A task has outlived the call that made it.
+            parent = None
+        options = self._inherited(options, parent)
+        invocation = result = None
+        cuts = listener.set(CutSecrets(self.masker))
+        try:
+            route = self._resolve(name)
+            invocation = self._invocation(waiter, route, arguments, options, parent)
+            result = await route.chain.run(invocation)
+        except ToolError as error:
+            result = failure(error, self.masker)
+            if invocation is not None:
+                invocation.identified(result)
+        finally:
+            if result is None:
+                result = failure(ToolError("The call was cancelled.", "interrupted"), self.masker)
+                if invocation is not None:
+                    invocation.identified(result)
+            result.duration = perf_counter() - started
+            if self.hooks.finished or options.on_event:
+                call = (
+                    invocation.call
+                    if invocation
+                    else self._refused(name, arguments, options, parent, result)
+                )
+                notify(self.hooks.finished, call, result, self.masker)
+                if isinstance(call.context, CallContext) and call.context.events is not None:
+                    call.context.events.finished(result)
+            listener.reset(cuts)
+        if parent is not None and invocation is not None and parent.inner_scope:
+            parent.notes += invocation.notes
         return result
 
     async def would_ask(
         self, waiter: Waiter, name: str, arguments: Any, options: CallOptions = NO_OPTIONS
-    ) -> Invocation | None:
-        """The call, if policy would ask for its approval. Nothing runs, and nothing is recorded."""
+    ) -> tuple[Approval, Invocation] | None:
+        """The call and its approval step, if it would wait. Nothing runs or is recorded."""
         try:
             route = self._resolve(name)
-            values = route.validate(arguments)
-            invocation = self._invocation(waiter, route.tool, arguments, values, options)
-            call = invocation.call
-            call.cwd = await self.session.access(invocation.locks, self.session.current_directory)
+            invocation = self._invocation(waiter, route, arguments, options, None)
+            call, access = invocation.call, partial(self.session.access, invocation.locks)
+            call.cwd = call.context.cwd = await access(self.session.current_directory)
             await route.chain.policy.run(invocation)
+            approval = route.chain.approval
+            if approval is None or call.decision == "allowed":
+                return None
+            is_remembered = await access(partial(approval.remembered, invocation))
         except Exception:  # Whatever is wrong with the call is reported when it is made.
             return None
-        return None if call.decision == "allowed" else invocation
-
-    async def hold_if_asked(
-        self, waiter: Waiter, name: str, arguments: Any, options: CallOptions
-    ) -> str | None:
-        """Without running a call, make it wait if it would have to. Gives the id to resolve."""
-        if invocation := await self.would_ask(waiter, name, arguments, options):
-            try:
-                return await self._resolve(name).chain.approval.hold(invocation)
-            except ToolError:
-                return None
-        return None
+        return None if is_remembered else (approval, invocation)
 
     def might_ask(self, tools: Iterable[BoundTool]) -> bool:
         """Whether some call of one of these tools could need approval."""
@@ -168,12 +179,18 @@ class Dispatcher:
 
     def pending(self) -> list[Call]:
         """The calls that wait for a decision. This toolbox need not have their tools."""
-        return [self._waiting_call(saved) for saved in self.session.approvals.waiting()]
+        return [self.saved_call(saved) for saved in self.session.approvals.waiting()]
 
     def after_fork(self) -> None:
         """The routes lead to the parent's objects and runners."""
         leave_to_the_parent(self._routes)
         self._routes = {}
+
+    def _route_or_none(self, name: str) -> Route | None:
+        try:
+            return self._resolve(name)
+        except ToolError:
+            return None
 
     def _resolve(self, name: str) -> Route:
         if name not in self._routes:
@@ -190,58 +207,103 @@ class Dispatcher:
                 raise self._invalid(bound.tool, error) from error.__cause__
         return self._routes[name]
 
+    def _inherited(self, options: CallOptions, parent: Invocation | None) -> CallOptions:
+        """A call that a tool makes goes on with the callbacks and the scope of that tool's call."""
+        if parent is None or parent.session is not self.session:
+            return options
+        return options._replace(
+            approve=options.approve or parent.approve,
+            progress=options.progress or parent.options.progress,
+            on_event=options.on_event or parent.options.on_event,
+            scope=options.scope or parent.inner_scope,
+            group=options.group or parent.inner_group,
+        )
+
     def _invocation(
-        self, waiter: Waiter, tool: Tool, sent: Any, values: dict[str, Any], options: CallOptions
+        self,
+        waiter: Waiter,
+        route: Route,
+        sent: Any,
+        options: CallOptions,
+        parent: Invocation | None,
     ) -> Invocation:
-        parent = running.get()
-        if parent is not None and parent.locks.ended:  # A task has outlived the call that made it.
-            parent = None
-        if parent is not None and parent.session is self.session:
-            options = options._replace(
-                approve=options.approve or parent.options.approve,
-                progress=options.progress or parent.options.progress,
-                scope=options.scope or parent.inner_scope,
-            )
-        if options.approve is None and self._approve is not None:
-            options = options._replace(approve=self._approve)
+        if options.refusal is not None:
+            raise options.refusal
+        try:
+            values = route.validate(sent)
+        except Exception as error:
+            raise self._invalid(route.tool, error) from error.__cause__
         if options.key is not None and options.scope is None and self.session.records.store_is_idle:
             warning = "A store saves nothing without a session, so this key is only in memory."
             logging.getLogger("toolcrib").warning(warning)
-        call, context = self._new_call(tool, values, options.progress)
-        call.parent = parent.call if parent else None
+        call, context = self._new_call(route.tool, values, options, parent)
         locks = LockScope(waiter, options.locks or (parent.locks if parent else None))
-        return Invocation(call, context, sent, options, locks, self.session)
+        invocation = Invocation(call, context, sent, options, locks, self.session)
+        invocation.approve = options.approve or self._approve
+        return invocation
 
     def _new_call(
-        self, tool: Tool, arguments: dict[str, Any], progress: Progress | None = None
+        self, tool: Tool, arguments: dict[str, Any], options: CallOptions, parent: Invocation | None
     ) -> tuple[Call, CallContext]:
-        cwd, masker = self.session.cwd, self.masker
-        context = CallContext(self._inner_toolbox(), self._surroundings, cwd, progress, masker)
-        return Call(context.call_id, tool, arguments, cwd, self._toolbox, context, masker), context
+        cwd, masker, surroundings = self.session.cwd, self.masker, self._surroundings
+        context = CallContext(self._inner_toolbox(), surroundings, cwd, options.progress, masker)
+        call = Call(
+            context.call_id,
+            tool,
+            arguments,
+            cwd,
+            self._toolbox,
+            context,
+            masker,
+            datetime.now(UTC),
+            surroundings.caller,
+            options.model_call_id,
+            options.group,
+            parent.call if parent else None,
+        )
+        if options.on_event is not None:
+            from toolcrib.call.events import CallEvents
 
-    def _waiting_call(self, saved: dict[str, Any]) -> Call:
+            context.events = CallEvents(call, options.on_event, masker)
+        return call, context
+
+    def saved_call(self, saved: dict[str, Any]) -> Call:
+        """A waiting call, from its record. The first release's have fewer fields."""
         bound = self.table.by_name.get(saved["tool"])
         tool = (
             bound.tool if bound else Tool(saved["tool"], source=saved["source"], risk=saved["risk"])
         )
         if saved.get("runner", tool.runner) != tool.runner:
             tool = tool.replace(runner=saved["runner"])
-        call, _ = self._new_call(tool, saved["arguments"])
+        call, _ = self._new_call(tool, saved["arguments"], NO_OPTIONS, None)
         call.id, call.cwd, call.reason = saved["id"], Path(saved["cwd"]), saved["reason"]
-        call.decision = "pending"
+        call.caller = call.context.caller = saved.get("caller")
+        call.model_call_id, call.group = saved.get("model_call_id"), saved.get("group")
+        call.decision, call.preview = "pending", saved.get("preview")
+        if "created" in saved:
+            call.created = datetime.fromisoformat(saved["created"])
+        elif "since" in saved:
+            call.created = datetime.fromtimestamp(saved["since"], UTC)
         return call
 
-    def _refused_call(self, name: str, arguments: Any, result: ToolResult) -> Call:
+    def _refused(
+        self,
+        name: str,
+        arguments: Any,
+        options: CallOptions,
+        parent: Invocation | None,
+        result: ToolResult,
+    ) -> Call:
         """What observers are shown of a call whose name or arguments were wrong."""
         from toolcrib.validation.parsing import as_text, parse
 
         try:
-            given = parse(as_text(arguments))
+            given = {} if options.refusal else parse(as_text(arguments))
         except ArgumentsError:
             given = {}
         label = self.masker.text(encodable(str(name)))[:200].strip() or "(no name)"
         bound = self.table.by_name.get(name)
-        call, _ = self._new_call(bound.tool if bound else Tool(label), given)
+        call, _ = self._new_call(bound.tool if bound else Tool(label), given, options, parent)
         call.id = result.call_id
         return call
 
@@ -260,13 +322,3 @@ class Dispatcher:
         if isinstance(error, ArgumentsError):
             return ArgumentsError(f"Invalid arguments for {tool.name}: {error}")
         return failure_of(f"Checking the arguments of {tool.name}", error, self.masker)
-
-
-_NEVER_AWAITABLE = frozenset({str, int, float, bool, type(None), dict, list})
-
-
-def _cut_off(tool: Tool) -> ToolError:
-    return ArgumentsError(
-        f"{tool.name} was not run: the response was cut off at its token limit, so the arguments "
-        "may be incomplete. Send the call again, shorter if it was long."
-    )

@@ -33,9 +33,9 @@ class Invoke:
         bound: BoundTool,
         output: Output,
         state: State,
-        hooks: Hooks,
         session: SessionState,
         masker: Masker,
+        hooks: Hooks | None = None,
     ) -> None:
         signature = spec_of(bound.tool).signature
         self._is_async = signature is not None and signature.is_async
@@ -44,8 +44,8 @@ class Invoke:
         self._owner = bound.owner
         self._output = output
         self._state = state
-        self._around = hooks.around
-        self._stand_in = hooks.relay.toolcrib_run_call if hooks.stands_in else None
+        self._around = hooks.around if hooks else ()
+        self._stand_in = hooks.relay.toolcrib_run_call if hooks and hooks.stands_in else None
         self._session = session
         self._masker = masker
 
@@ -54,6 +54,8 @@ class Invoke:
         try:
             if invocation.attempted:
                 await self._start_again(invocation)
+            elif invocation.context.events is not None:
+                invocation.context.events.started()
             invocation.attempted = True
             if self._around:
                 with self._around_hooks(invocation.call):

@@ -1,9 +1,11 @@
-"""Telling plugins that a call has ended."""
+"""Telling plugins that a call was decided, or has ended."""
 
 from __future__ import annotations
 
 import logging
 from collections.abc import Iterable
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from toolcrib.call.output import redacted
 from toolcrib.contracts.call import Call
@@ -11,6 +13,9 @@ from toolcrib.discovery.hooks import Implementation
 from toolcrib.errors import describe_exception
 from toolcrib.result import ToolResult
 from toolcrib.support.masking import Masker
+
+if TYPE_CHECKING:
+    from toolcrib.sessions.decisions import Decision
 
 
 def notify(
@@ -22,8 +27,28 @@ def notify(
             wider = masker.for_observers(call.arguments)
             observe(call=call.redacted(), result=redacted(result, wider))
         except Exception as error:
-            logging.getLogger("toolcrib").warning(
-                "Plugin %r, in toolcrib_call_finished, raised %s",
-                observe.plugin,
-                masker.text(describe_exception(error)),
-            )
+            _warn(observe, "toolcrib_call_finished", error, masker)
+
+
+def notify_of_decision(
+    observers: Iterable[Implementation], call: Call, decision: Decision, masker: Masker
+) -> None:
+    decided = replace(
+        call,
+        arguments={**call.arguments, **(decision.arguments or {})},
+        decision="approved" if decision.approved else "denied",
+        by=decision.by,
+    )
+    for observe in observers:
+        try:
+            seen = decided.redacted()
+            observe(call=seen, approved=decision.approved, by=seen.by, reason=decision.reason)
+        except Exception as error:
+            _warn(observe, "toolcrib_call_decided", error, masker)
+
+
+def _warn(observer: Implementation, hook: str, error: Exception, masker: Masker) -> None:
+    cause = masker.text(describe_exception(error))
+    logging.getLogger("toolcrib").warning(
+        "Plugin %r, in %s, raised %s", observer.plugin, hook, cause
+    )

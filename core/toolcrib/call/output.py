@@ -15,7 +15,7 @@ from toolcrib.support.masking import Masker
 from toolcrib.tools.tool import spec_of
 
 _encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode
-_PLAIN_TYPES = frozenset({str, int, float, bool, type(None), dict, list})
+PLAIN_TYPES = frozenset({str, int, float, bool, type(None), dict, list})
 
 
 class Output:
@@ -32,7 +32,7 @@ class Output:
     def result(self, value: Any) -> ToolResult:
         """Raises `ToolError` if the value is not valid."""
         masker = self._masker
-        if type(value) not in _PLAIN_TYPES and hasattr(type(value), "__next__"):
+        if type(value) not in PLAIN_TYPES and hasattr(type(value), "__next__"):
             value = list(value)
         try:
             if self._check is not None:

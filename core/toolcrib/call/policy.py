@@ -35,7 +35,7 @@ class ToolVerdicts:
             with self._locks.setdefault(os.getpid(), threading.RLock()):
                 if bound not in self._known:
                     self._known[bound] = _strictest(
-                        self._judges, None, self._masker, tool=bound.tool, toolbox=self._toolbox
+                        self._judges, self._masker, tool=bound.tool, toolbox=self._toolbox
                     )
         return self._known[bound]
 
@@ -63,7 +63,11 @@ class Policy:
     async def run(self, invocation: Invocation) -> None:
         call, verdict = invocation.call, self._verdict
         if self._validators and not isinstance(verdict, Deny):
-            verdict = _strictest(self._validators, verdict, self._masker, call=call)
+            answer = _strictest(self._validators, self._masker, call=call)
+            invocation.asked_about_arguments = isinstance(answer, Ask)
+            if isinstance(answer, Ask) and verdict is not None:
+                answer = Ask(f"{verdict.reason}; {answer.reason}")
+            verdict = answer or verdict
         if isinstance(verdict, Deny):
             raise denial(call, verdict.reason)
         # No one should be asked to approve a call that cannot run.
@@ -88,11 +92,9 @@ def denial(call: Call, reason: str) -> ToolError:
     return ToolError(f"{call.tool.name} was not run: {reason}", "denied")
 
 
-def _strictest(
-    judges: Iterable[Implementation], so_far: Ask | None, masker: Masker, **arguments: Any
-) -> Verdict:
+def _strictest(judges: Iterable[Implementation], masker: Masker, **arguments: Any) -> Verdict:
     """The first denial, or else all the reasons to ask. A plugin that misbehaves denies."""
-    reasons = [] if so_far is None else [so_far.reason]
+    reasons = []
     for judge in judges:
         try:
             answer = judge(**arguments)

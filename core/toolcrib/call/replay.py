@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from base64 import b64decode
+from datetime import datetime
 from functools import partial
 from typing import Any
 
@@ -11,7 +12,7 @@ from toolcrib.call.invocation import Invocation
 from toolcrib.call.output import of_data, reworded
 from toolcrib.errors import ToolError
 from toolcrib.result import Image, ToolResult
-from toolcrib.sessions.state import SessionState
+from toolcrib.sessions.state import SessionState, check_owner
 from toolcrib.support.masking import Masker
 
 
@@ -24,6 +25,9 @@ class Replay:
 
     async def run(self, invocation: Invocation) -> ToolResult | None:
         session, locks = self._session, invocation.locks
+        if invocation.inner_scope and not (invocation.key or invocation.options.scope):
+            own = partial(session.scope_of, invocation.inner_scope, invocation.call.caller)
+            invocation.inner_scope = await session.access(locks, own)
         if name := invocation.key or invocation.inner_scope:
             await locks.acquire((session, name))
             await session.lock(locks)
@@ -35,6 +39,9 @@ class Replay:
         call, tool = invocation.call, invocation.call.tool
         call.cwd = call.context.cwd = self._session.current_directory()
         record = self._session.journal.recall(invocation.key) if invocation.key else None
+        check_owner(record, call.caller)
+        if invocation.key and invocation.inner_scope:
+            check_owner(self._session.journal.scope(invocation.inner_scope), call.caller)
         if record is None:
             return None
         if record["fingerprint"] != invocation.fingerprint:
@@ -43,7 +50,9 @@ class Replay:
                 "invalid_arguments",
             )
         if "result" in record:
-            call.decision = "replayed"
+            call.decision, invocation.notes = "replayed", record.get("notes", [])
+            if "created" in record:
+                call.created = datetime.fromisoformat(record["created"])
             return self._result_from(record["result"])
         if tool.read_only or tool.delegates:
             return None

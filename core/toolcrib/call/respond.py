@@ -9,17 +9,23 @@ from functools import partial
 from typing import Any
 
 from toolcrib.build.views import ToolTable
-from toolcrib.call.dispatch import CUT_OFF, Dispatcher
-from toolcrib.call.invocation import CallOptions, new_lock_scope
+from toolcrib.call.dispatch import Dispatcher
+from toolcrib.call.failures import failure_of
+from toolcrib.call.invocation import CallOptions, group_of, new_lock_scope
 from toolcrib.concurrency.waiter import CannotWait, Waiter
-from toolcrib.contracts.call import ApprovalRequired
+from toolcrib.contracts.call import ApprovalRequired, Call
 from toolcrib.contracts.extensions import Format
-from toolcrib.errors import AwaitingApproval, ToolError
+from toolcrib.errors import ArgumentsError, AwaitingApproval, ToolError
 from toolcrib.formats.common import ModelCall
+from toolcrib.ids import new_call_id
 from toolcrib.result import ToolResult
 from toolcrib.sessions.fingerprints import digest
+from toolcrib.sessions.state import check_owner
+from toolcrib.support.jsondata import encodable
 
 MOST_AT_ONCE = 16
+
+_log = logging.getLogger("toolcrib")
 
 
 async def respond(
@@ -34,48 +40,129 @@ async def respond(
     calls = [ModelCall(call_id, str(name), arguments) for call_id, name, arguments in found]
     if not calls:
         return []
-    scope = _scope(dispatcher, calls, options.key)
-    if is_cut_off:
-        calls[-1] = calls[-1]._replace(arguments=CUT_OFF)
-    session = dispatcher.session
-    results: list[ToolResult] = []
-    async with new_lock_scope(waiter) as locks:
-
-        def request(index: int) -> tuple[Waiter, str, Any, CallOptions]:
-            own = options._replace(key=str(index) if scope else None, scope=scope, locks=locks)
-            return waiter, calls[index].name, calls[index].arguments, own
-
-        if scope:
-            await locks.acquire((session, scope))
-            # Each call will meet the same failure, and report it in its own result.
-            with suppress(ToolError, CannotWait):
-                await session.lock(locks)
-        for batch in _batches(dispatcher.table, calls):
-            starts = [partial(dispatcher.perform, *request(index)) for index in batch]
-            results += await waiter.gather(starts) if starts[1:] else [await starts[0]()]
-            if waiting := {r.call_id for r in results if isinstance(r.error, AwaitingApproval)}:
-                # Show the approver everything in this response at once, to save them a round.
-                for index in range(len(results), len(calls)) if scope else ():
-                    waiting.add(await dispatcher.hold_if_asked(*request(index)) or "")
-                pending = await session.access(locks, dispatcher.pending)
-                raise ApprovalRequired([call for call in pending if call.id in waiting])
-        if scope:
-            await session.access(locks, partial(_end, dispatcher, scope, options.key is None))
+    results = await _Response(dispatcher, waiter, calls, options, is_cut_off).run()
     return format.write(list(zip(calls, results, strict=True)))
 
 
-def _scope(dispatcher: Dispatcher, calls: list[ModelCall], key: str | None) -> str | None:
-    """The response's id in the journal; None if no pause or crash could leave it half done."""
-    if key is not None:
-        return f"response/{key}"
-    if not dispatcher.session.saved:
-        tools = dispatcher.table.all.values()
-        if len(calls) == 1 or not (dispatcher.might_ask(tools) or _delegates(dispatcher, calls)):
-            return None
+class _Response:
+    def __init__(
+        self,
+        dispatcher: Dispatcher,
+        waiter: Waiter,
+        calls: list[ModelCall],
+        options: CallOptions,
+        is_cut_off: bool,
+    ) -> None:
+        self._dispatcher = dispatcher
+        self._session = dispatcher.session
+        self._calls = calls
+        self._options = options
+        self._is_cut_off = is_cut_off
+        self._locks = new_lock_scope(waiter)
+        self._locks.parent = options.locks or self._locks.parent
+
+    async def run(self) -> list[ToolResult]:
+        results: list[ToolResult] = []
+        async with self._locks as locks:
+            scope = await self._begin()
+            for batch in _batches(self._dispatcher.table, self._calls):
+                starts = [partial(self._dispatcher.perform, *self._request(i)) for i in batch]
+                finished = await locks.waiter.gather(starts) if starts[1:] else [await starts[0]()]
+                results += finished
+                if any(isinstance(result.error, AwaitingApproval) for result in finished):
+                    raise ApprovalRequired(await self._waiting_calls(results))
+            if scope:
+                await self._session.access(locks, partial(self._end, scope))
+        return results
+
+    async def _begin(self) -> str | None:
+        """Take the response's locks. Gives its scope, if it is kept in the journal."""
+        session, locks, caller = self._session, self._locks, self._dispatcher.caller
+        key, scope = self._options.key, None
+        try:
+            if key is not None:
+                scope = f"response/{key}"
+            elif self._may_be_left_half_done():
+                scope = f"response/{_identity(self._calls)}"
+                scope = await session.access(locks, partial(session.scope_of, scope, caller))
+            if scope:
+                await locks.acquire((session, scope))
+                await session.lock(locks)
+            if scope and key is not None:
+                check_owner(
+                    await session.access(locks, partial(session.journal.scope, scope)), caller
+                )
+        except (ToolError, CannotWait) as error:
+            # The model must get an answer to each of its calls, so each reports the failure.
+            refusal = failure_of("The call", error, self._dispatcher.masker)
+            self._options, scope = self._options._replace(refusal=refusal), None
+        group = group_of(scope) if scope else new_call_id().replace("call", "group")
+        self._options = self._options._replace(scope=scope, group=group, locks=locks)
+        return scope
+
+    def _may_be_left_half_done(self) -> bool:
+        """Whether a pause or a crash could lead to a repeat, which must not run a call twice."""
+        dispatcher = self._dispatcher
+        return self._session.saved or (
+            len(self._calls) > 1
+            and (
+                dispatcher.might_ask(dispatcher.table.all.values())
+                or _delegates(dispatcher, self._calls)
+            )
+        )
+
+    def _request(self, index: int) -> tuple[Waiter, str, Any, CallOptions]:
+        call, options = self._calls[index], self._options
+        model_call_id = None if call.id is None else encodable(str(call.id))
+        options = options._replace(key=options.scope and str(index), model_call_id=model_call_id)
+        if self._is_cut_off and index == len(self._calls) - 1:
+            bound = self._dispatcher.table.by_name.get(call.name)
+            options = options._replace(refusal=_cut_off(bound.tool.name if bound else call.name))
+        return self._locks.waiter, call.name, call.arguments, options
+
+    async def _waiting_calls(self, results: list[ToolResult]) -> list[Call]:
+        """The calls that wait, and the later ones that will, so that one round decides them all."""
+        paused = [n for n, r in enumerate(results) if isinstance(r.error, AwaitingApproval)]
+        waiting = {results[index].call_id for index in paused}
+        is_behind_a_write = any(map(self._writes, paused))
+        for index in range(len(results), len(self._calls)) if self._options.scope else ():
+            if asked := await self._dispatcher.would_ask(*self._request(index)):
+                approval, invocation = asked
+                with suppress(ToolError):  # The call reports it when its turn comes.
+                    waiting.add(await approval.hold_ahead(invocation, is_behind_a_write))
+            is_behind_a_write = is_behind_a_write or self._writes(index)
+        pending = await self._session.access(self._locks, self._dispatcher.pending)
+        return [call for call in pending if call.id in waiting]
+
+    def _writes(self, index: int) -> bool:
+        bound = self._dispatcher.table.by_name.get(self._calls[index].name)
+        return bound is not None and not bound.tool.read_only
+
+    def _end(self, scope: str) -> None:
+        session = self._session
+        try:
+            session.approvals.drop_scope(scope)
+            with session.records.editing():
+                if self._options.key is None and (items := session.journal.forgotten(scope)):
+                    session.records.put(items)
+        except ToolError as error:
+            # The calls have run, and their answers must not be lost to a failure in tidying up.
+            cause = self._dispatcher.masker.text(str(error))
+            _log.warning("An answered response stays in the journal: %s", cause)
+
+
+def _identity(calls: list[ModelCall]) -> str:
     try:
-        return f"response/{digest(calls)}"
+        return digest(calls)
     except (RecursionError, ValueError):  # The arguments are far past the limits.
-        return f"response/{digest([call[:2] for call in calls])}"
+        return digest([call[:2] for call in calls])
+
+
+def _cut_off(name: str) -> ToolError:
+    return ArgumentsError(
+        f"{name} was not run: the response was cut off at its token limit, so the arguments may "
+        "be incomplete. Send the call again, shorter if it was long."
+    )
 
 
 def _delegates(dispatcher: Dispatcher, calls: list[ModelCall]) -> bool:
@@ -98,18 +185,3 @@ def _batches(table: ToolTable, calls: list[ModelCall]) -> Iterator[list[int]]:
             yield [index]
     if batch:
         yield batch
-
-
-def _end(dispatcher: Dispatcher, scope: str, forget_results: bool) -> None:
-    session = dispatcher.session
-    try:
-        session.approvals.drop_scope(scope)
-        with session.records.editing():
-            if forget_results and (items := session.journal.forgotten(scope)):
-                session.records.put(items)
-    except ToolError as error:
-        # The calls have run, and their answers must not be lost to a failure in tidying up.
-        cause = dispatcher.masker.text(str(error))
-        logging.getLogger("toolcrib").warning(
-            "An answered response stays in the journal: %s", cause
-        )

@@ -10,7 +10,7 @@ from toolcrib.call.invocation import Invocation, new_lock_scope
 from toolcrib.concurrency.waiter import BLOCKING
 from toolcrib.errors import ToolError
 from toolcrib.result import RewordedResult, ToolResult
-from toolcrib.sessions.state import SessionState
+from toolcrib.sessions.state import SessionState, check_owner
 
 
 async def record_start(invocation: Invocation, session: SessionState) -> None:
@@ -26,8 +26,12 @@ class Save:
         session, locks = self._session, invocation.locks
         if not invocation.attempted:
             # A repeat must not ask again for what was refused, or run a denied call out of order.
-            is_final = invocation.refused or invocation.options.scope
-            if invocation.key and invocation.call.decision == "denied" and is_final:
+            is_denied = invocation.is_refused or invocation.call.decision == "denied"
+            if (
+                invocation.key
+                and is_denied
+                and (invocation.was_decided_earlier or invocation.options.scope)
+            ):
                 await session.access(locks, partial(_begin, invocation, session, result))
             return
         changes = invocation.changes if result.ok else {}
@@ -53,8 +57,9 @@ class Save:
             if ended_scope:
                 items.update(session.journal.forgotten(ended_scope))
             if invocation.key and invocation.record:
+                record = {**invocation.record, "notes": invocation.notes}
                 outcome = None if is_paused else _as_recorded(result)
-                items.update(session.journal.finished(invocation.key, invocation.record, outcome))
+                items.update(session.journal.finished(invocation.key, record, outcome))
             if items:
                 session.records.put(items)
 
@@ -74,6 +79,8 @@ def _begin(
     record: dict[str, Any] = {
         "fingerprint": invocation.fingerprint,
         "tool": invocation.call.tool.name,
+        "caller": invocation.call.caller,
+        "created": invocation.call.created.isoformat(),
     }
     if result is not None:
         record["result"] = _as_recorded(result)
@@ -88,13 +95,16 @@ def _as_recorded(result: ToolResult) -> dict[str, Any]:
     return {key: described[key] for key in keys}
 
 
-async def forget(session: SessionState, key: str) -> None:
-    """Drop the records of a keyed call or response."""
+async def forget(session: SessionState, key: str, caller: str | None) -> None:
+    """Drop the records of a keyed call or response, unless they are another caller's."""
     async with new_lock_scope(BLOCKING) as locks:
         await session.lock(locks)
+        journal, scopes = session.journal, (f"key/{key}", f"response/{key}")
         with session.records.editing():
-            items = session.journal.forgotten_call(f"key/{key}")
-            for scope in (f"key/{key}", f"response/{key}"):
+            for record in (journal.recall(f"key/{key}"), *map(journal.scope, scopes)):
+                check_owner(record, caller)
+            items = journal.forgotten_call(f"key/{key}")
+            for scope in scopes:
                 items.update(session.journal.forgotten(scope))
                 session.approvals.drop_scope(scope)
             if items:

@@ -26,7 +26,8 @@ class State:
     async def run(self, invocation: Invocation) -> None:
         if self._is_saved:
             await self._session.lock(invocation.locks)
-        await invocation.locks.acquire(self._owner)
+        if self._owner not in invocation.locks.names:  # The call's preview may have taken it.
+            await invocation.locks.acquire(self._owner)
         await outlast(self._owner.abandoned, invocation)
         self._owner.abandoned = None
         await self.load(invocation)

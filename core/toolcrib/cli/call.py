@@ -50,7 +50,13 @@ def command(
     with redirect_stdout(sys.stderr), options.open([name]) as toolbox:
         tool = the_tool(toolbox, name)
         arguments = _arguments(tool, pairs, as_text) if pairs else as_text
-        result = toolbox.call(tool.name, arguments, key=key, progress=options.progress)
+        result = toolbox.call(
+            tool.name,
+            arguments,
+            key=key,
+            progress=options.progress,
+            on_event=options.on_event if sys.stderr.isatty() else None,
+        )
     options.report(result)
 
 

@@ -12,12 +12,20 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from toolcrib.cli.prompt import approve_at_terminal, has_terminal
-from toolcrib.cli.terminal import clear_progress, echo_json, echo_progress, echo_text
+from toolcrib.cli.terminal import (
+    clear_progress,
+    echo_json,
+    echo_output,
+    echo_progress,
+    echo_text,
+    end_output,
+)
 from toolcrib.discovery.registry import process_tools
 from toolcrib.policy.rules import MODES
 from toolcrib.result import ToolResult
 
 if TYPE_CHECKING:
+    from toolcrib.contracts.event import Event
     from toolcrib.toolbox import Toolbox
 
 _OPTIONS = (
@@ -32,6 +40,7 @@ _OPTIONS = (
     ),
     click.option("--mode", type=click.Choice(MODES), help="What runs without approval."),
     click.option("--session", metavar="NAME", help="Save state and approvals under this name."),
+    click.option("--caller", metavar="NAME", help="Whom the calls are for."),
     click.option(
         "--config",
         type=click.Path(dir_okay=False),
@@ -44,8 +53,9 @@ _OPTIONS = (
 
 @dataclass(frozen=True)
 class ToolboxOptions:
-    """`--json`, `--root`, `--set`, `--mode`, `--session` and `--config`, for a plugin's command.
+    """The options that every command with a toolbox has, for a plugin's command.
 
+    They are `--json`, `--root`, `--set`, `--mode`, `--session`, `--caller` and `--config`.
     In any command, a `ValueError` becomes one line and exit status 2, and a `ToolError` one
     line and status 1.
     """
@@ -56,6 +66,7 @@ class ToolboxOptions:
     mode: str | None = None
     session: str | None = None
     config: str | None = None
+    caller: str | None = None
 
     @classmethod
     def add_to(cls, command: Callable[..., Any]) -> Callable[..., Any]:
@@ -70,9 +81,10 @@ class ToolboxOptions:
             mode: str | None,
             session: str | None,
             config: str | None,
+            caller: str | None,
             **kwargs: Any,
         ) -> Any:
-            options = cls(as_json, root, _parse_settings(settings), mode, session, config)
+            options = cls(as_json, root, _parse_settings(settings), mode, session, config, caller)
             return command(*args, options=options, **kwargs)
 
         for option in reversed(_OPTIONS):
@@ -108,7 +120,7 @@ class ToolboxOptions:
         from toolcrib.build.config import toolbox_arguments
 
         given = {"root": self.root, "mode": self.mode, "session": self.session}
-        given["environ"] = defaults.get("environ")
+        given.update(caller=self.caller, environ=defaults.get("environ"))
         arguments: dict[str, Any] = {key: v for key, v in given.items() if v is not None}
         arguments["settings"] = dict(defaults.pop("settings", None) or {})
         for name, section in self.settings.items():
@@ -128,6 +140,13 @@ class ToolboxOptions:
     def progress(self, done: float, total: float | None, message: str) -> None:
         """Pass this as `progress=`, for a bar on standard error when that is a terminal."""
         echo_progress(done, total, message)
+
+    def on_event(self, event: Event) -> None:
+        """Pass this as `on_event=`, to show tools' output live at a terminal."""
+        if event.type == "output":
+            echo_output(event.data["text"])
+        elif event.type == "call_finished":
+            end_output()
 
     def report(self, result: ToolResult) -> None:
         """Write a result as `toolcrib call` does, and exit with status 1 if it is a failure."""

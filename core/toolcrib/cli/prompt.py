@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import getpass
 import json
+import re
 import sys
 import threading
 from collections.abc import Mapping
@@ -11,10 +13,14 @@ from typing import Any
 import click
 
 from toolcrib.cli.terminal import clear_progress, printable
-from toolcrib.contracts.call import Call, Deny
+from toolcrib.contracts.call import Approve, Call, Deny
 
 _one_at_a_time = threading.Lock()
 _KEYBOARD = "CONIN$" if sys.platform == "win32" else "/dev/tty"
+_OTHER_ANSWERS = (
+    'To change it, answer edit {"name": value}. To stop being asked about this tool, answer '
+    "always, or always SECONDS."
+)
 
 
 def has_terminal() -> bool:
@@ -32,21 +38,55 @@ def describe(call: Mapping[str, Any]) -> str:
     lines = [f"{call['tool']} (risk {call['risk']}) in {call['cwd']}"]
     if call.get("runner", "inline") != "inline":
         lines[0] += f", by the {call['runner']} runner"
+    if call.get("caller"):
+        lines[0] += f", for {call['caller']}"
     for name, value in call["arguments"].items():
         lines.append(f"  {name} = {json.dumps(value, ensure_ascii=False)}")
-    return "\n".join(map(printable, lines))
+    # The margin keeps a preview's text from passing for a line of ours.
+    if preview := call.get("preview"):
+        lines += [f"  | {line}" for line in preview.removesuffix("\n").split("\n")]
+    return "\n".join(printable(line, keep="\t") for line in lines)
 
 
-def approve_at_terminal(call: Call) -> bool | Deny:
+def approve_at_terminal(call: Call) -> Approve | Deny:
+    from toolcrib.call.approval import checked_answer
+    from toolcrib.toolbox import dispatcher_of
+
     with _one_at_a_time:
         clear_progress()
         shown = call.to_dict()
         click.echo(f"Approval needed: {printable(shown['reason'])}\n{describe(shown)}", err=True)
-        click.echo("Run it? [y/N, or a reason to refuse] ", err=True, nl=False)
-        answer = _read_line().strip()
-    if answer.lower() in ("y", "yes"):
-        return True
-    return False if answer.lower() in ("", "n", "no") else Deny(answer)
+        click.echo(_OTHER_ANSWERS, err=True)
+        while True:
+            click.echo("Run it? [y/N, or a reason to refuse] ", err=True, nl=False)
+            try:
+                answer = _understood(_read_line().strip())
+                if isinstance(answer, Approve):
+                    checked_answer(answer, call, dispatcher_of(call.toolbox).masker)
+            except ValueError as error:
+                click.echo(printable(str(error)), err=True)
+            else:
+                return answer
+
+
+def _understood(line: str) -> Approve | Deny:
+    from toolcrib.validation.parsing import parse
+
+    by = _user()
+    if line.lower() in ("y", "yes"):
+        return Approve(by=by)
+    if always := re.fullmatch(r"always(?: +(\d+))?", line, re.IGNORECASE):
+        return Approve(by=by, remember=True, expires_in=int(always[1]) if always[1] else None)
+    if edit := re.fullmatch(r"edit *(\{.*)", line, re.IGNORECASE):
+        return Approve(by=by, arguments=parse(edit[1]))
+    return Deny("" if line.lower() in ("n", "no") else line, by=by)
+
+
+def _user() -> str | None:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # A container's user may have no name.
+        return None
 
 
 def _read_line() -> str:

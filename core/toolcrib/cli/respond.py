@@ -38,7 +38,12 @@ def command(selectors: tuple[str, ...], format: str, options: ToolboxOptions) ->
         raise ValueError(f"Standard input is not a response in JSON: {error}.") from None
     try:
         with redirect_stdout(sys.stderr), options.open(selectors) as toolbox:
-            messages = toolbox.respond(response, format, progress=options.progress)
+            messages = toolbox.respond(
+                response,
+                format,
+                progress=options.progress,
+                on_event=options.on_event if sys.stderr.isatty() else None,
+            )
     except ApprovalRequired as paused:
         for call in paused.calls:
             click.echo(f"Waiting for approval: {describe(call.to_dict())}", err=True)

@@ -2,57 +2,24 @@
 
 from __future__ import annotations
 
-import functools
 import json
 import os
 import re
 import time
-from collections.abc import Callable
 from datetime import datetime
-from typing import Any
 
 import click
 
-from toolcrib.build.config import store_of
+from toolcrib.cli.decide import approve, deny, withdraw
 from toolcrib.cli.prompt import describe
+from toolcrib.cli.stores import records_of, with_store
 from toolcrib.cli.terminal import echo_json, echo_table, echo_text, printable
 from toolcrib.contracts.extensions import Store
-from toolcrib.errors import did_you_mean
 from toolcrib.sessions.approvals import Approvals
 from toolcrib.sessions.records import Records
-from toolcrib.sessions.stores import open_store
 from toolcrib.support.masking import Masker
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
-
-
-def _with_store(function: Callable[..., None]) -> Callable[..., None]:
-    @click.option("--json", "as_json", is_flag=True, help="Write the result as JSON.")
-    @click.option("--store", "url", metavar="URL", help="The store, if it is not the default.")
-    @click.option("--config", envvar="TOOLCRIB_CONFIG", metavar="FILE", help="Use its store.")
-    @functools.wraps(function)
-    def opened(url: str | None, config: str | None, **arguments: Any) -> None:
-        store = open_store(url or (store_of(config) if config else None))
-        try:
-            # Opening it would create it, and a typo would then read as an empty store.
-            if (
-                url
-                and (files := getattr(store, "paths", ()))
-                and not any(map(os.path.exists, files))
-            ):
-                raise ValueError(f"There is no store at {url}. Check the path.")
-            function(store, **arguments)
-        finally:
-            getattr(store, "close", lambda: None)()
-
-    return opened
-
-
-def _records(store: Store, name: str) -> Records:
-    if not store.keys(name):
-        hint = did_you_mean(name, store.sessions())
-        raise ValueError(f"No session is called {name!r}.{hint} See `toolcrib sessions list`.")
-    return Records(store, name)
 
 
 def _names(store: Store) -> list[str]:
@@ -81,7 +48,7 @@ def command() -> None:
 
 
 @command.command("list")
-@_with_store
+@with_store
 def list_sessions(store: Store, as_json: bool) -> None:
     """List the sessions, the most recently changed first."""
     changed = sorted(((_updated(store, name), name) for name in _names(store)), reverse=True)
@@ -99,10 +66,10 @@ def list_sessions(store: Store, as_json: bool) -> None:
 
 @command.command()
 @click.argument("session")
-@_with_store
+@with_store
 def show(store: Store, session: str, as_json: bool) -> None:
     """Show a session's state, and the calls that wait."""
-    records, keys = _records(store, session), store.keys(session)
+    records, keys = records_of(store, session), store.keys(session)
     states = {k[6:]: records.get(k)["state"] for k in keys if k.startswith("state/")}
     details = {
         "session": session,
@@ -112,6 +79,7 @@ def show(store: Store, session: str, as_json: bool) -> None:
         "state": {name: Masker(os.environ).data(s, by_key=True) for name, s in states.items()},
         "pending": Approvals(records).waiting(),
         "decided": Approvals(records).decided(),
+        "remembered": Approvals(records).remembered.all(),
     }
     if as_json:
         echo_json(details)
@@ -123,43 +91,22 @@ def show(store: Store, session: str, as_json: bool) -> None:
         click.echo(printable(f"State of {name}: {json.dumps(state, ensure_ascii=False)}"))
     for call in details["decided"]:
         verdict = "Approved" if call["approved"] else "Refused"
+        verdict += f" by {call['by']}" if call["by"] else ""
+        verdict += f" with {json.dumps(call['arguments'])}" if call["arguments"] else ""
+        verdict += f" until {_when(call['expires'])}" if call["expires"] else ""
         line = f"{verdict}, and not yet repeated: {call['id']} ({call['tool']}). {call['reason']}"
         click.echo(printable(line.strip()))
+    for one in details["remembered"]:
+        grant, expires = one["grant"], one["decision"]["expires"]
+        line = f"Remembered from {one['id']}: {grant['tool']} is approved"
+        line += f" for {grant['caller']}" if grant["caller"] else ""
+        click.echo(printable(f"{line} until {_when(expires) if expires else 'withdrawn'}."))
     for call in details["pending"]:
         click.echo(f"\nWaiting as {call['id']}: {describe(call)}")
 
 
-def _decide(
-    store: Store, session: str, ids: tuple[str, ...], approved: bool, reason: str, as_json: bool
-) -> None:
-    approvals = Approvals(_records(store, session))
-    for call_id in ids:
-        approvals.decide(call_id, approved, reason)
-        click.echo(f"{'Approved' if approved else 'Denied'} {call_id}.", err=True)
-    if as_json:
-        echo_json([{"id": call_id, "approved": approved} for call_id in ids])
-
-
-@command.command()
-@click.argument("session")
-@click.argument("call_ids", nargs=-1, required=True)
-@click.option("--reason", default="", help="A note for the audit log, such as who approved.")
-@_with_store
-def approve(
-    store: Store, session: str, call_ids: tuple[str, ...], reason: str, as_json: bool
-) -> None:
-    """Approve waiting calls. Each runs when its caller repeats it."""
-    _decide(store, session, call_ids, True, reason, as_json)
-
-
-@command.command()
-@click.argument("session")
-@click.argument("call_ids", nargs=-1, required=True)
-@click.option("--reason", default="", help="What the model is told.")
-@_with_store
-def deny(store: Store, session: str, call_ids: tuple[str, ...], reason: str, as_json: bool) -> None:
-    """Refuse waiting calls."""
-    _decide(store, session, call_ids, False, reason, as_json)
+for deciding in (approve, deny, withdraw):
+    command.add_command(deciding)
 
 
 def _report_deleted(names: list[str], as_json: bool) -> None:
@@ -170,11 +117,11 @@ def _report_deleted(names: list[str], as_json: bool) -> None:
 
 @command.command()
 @click.argument("sessions", nargs=-1, required=True)
-@_with_store
+@with_store
 def delete(store: Store, sessions: tuple[str, ...], as_json: bool) -> None:
     """Delete sessions, with their state, journal and waiting calls."""
     for name in sessions:
-        _records(store, name)
+        records_of(store, name)
     for name in sessions:
         with store.lock(name):
             store.delete(name)
@@ -183,7 +130,7 @@ def delete(store: Store, sessions: tuple[str, ...], as_json: bool) -> None:
 
 @command.command()
 @click.option("--older-than", default="30d", show_default=True, help="A number, then s, m, h or d.")
-@_with_store
+@with_store
 def prune(store: Store, older_than: str, as_json: bool) -> None:
     """Delete the sessions that have not changed for a while."""
     age = re.fullmatch(r"(\d+(?:\.\d+)?)([smhd])", older_than)

@@ -3,12 +3,18 @@
 from __future__ import annotations
 
 import json
+import re
 import shutil
 import sys
 from collections.abc import Sequence
 from typing import Any
 
 import click
+
+_COLOURS = re.compile(r"\x1b\[[0-9;]*m")
+
+# A progress bar is drawn over the current line, so it has to wait for such a line to end.
+_output_is_mid_line = False
 
 
 def printable(text: str, keep: str = "") -> str:
@@ -51,7 +57,7 @@ def echo_table(headings: Sequence[str], rows: Sequence[Sequence[object]]) -> Non
 
 def echo_progress(done: float, total: float | None, message: str) -> None:
     """Redraw a bar on standard error, if that is a terminal."""
-    if not sys.stderr.isatty():
+    if not sys.stderr.isatty() or _output_is_mid_line:
         return
     share = min(max(done / total, 0), 1) if total else None
     bar = f"{done:g}" if share is None else f"[{'#' * round(20 * share):<20}] {share:4.0%}"
@@ -60,5 +66,23 @@ def echo_progress(done: float, total: float | None, message: str) -> None:
 
 
 def clear_progress() -> None:
-    if sys.stderr.isatty():
+    if sys.stderr.isatty() and not _output_is_mid_line:
         click.echo("\r\x1b[K", err=True, nl=False)
+
+
+def echo_output(text: str) -> None:
+    """Write a piece of a running tool's output, dimmed, if standard error is a terminal."""
+    global _output_is_mid_line
+    if sys.stderr.isatty() and text:
+        clear_progress()
+        shown = printable(_COLOURS.sub("", text).replace("\r\n", "\n"), keep="\n\t\r")
+        click.secho(shown, err=True, nl=False, dim=True)
+        _output_is_mid_line = not shown.endswith("\n")
+
+
+def end_output() -> None:
+    """Finish the line that a tool's output left open."""
+    global _output_is_mid_line
+    if _output_is_mid_line:
+        _output_is_mid_line = False
+        click.echo(err=True)

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
 if TYPE_CHECKING:
+    from datetime import datetime
     from pathlib import Path
 
     from toolcrib.result import ToolResult
@@ -20,9 +21,13 @@ Decision = Literal["allowed", "approved", "denied", "pending", "replayed"]
 
 @dataclass(frozen=True)
 class Deny:
-    """Stop a call. The model reads `reason`, so offer it an alternative."""
+    """Stop a call. The model reads `reason`, so offer it an alternative.
+
+    An approver's callback may give `by`, to record who refused.
+    """
 
     reason: str
+    by: str | None = field(default=None, repr=False)
 
 
 @dataclass(frozen=True)
@@ -30,6 +35,25 @@ class Ask:
     """Hold a call until someone approves it. The approver reads `reason`."""
 
     reason: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Approve:
+    """A callback's way to say more than True. The fields are those of `Toolbox.resolve`.
+
+    Attributes:
+        by: Who approved.
+        reason: A note for the audit log.
+        arguments: Top-level arguments to run with, in place of the model's.
+        remember: Also approve this caller's later calls of the tool.
+        expires_in: The seconds for which to remember it.
+    """
+
+    by: str | None = None
+    reason: str = ""
+    arguments: Mapping[str, Any] | None = None
+    remember: bool = False
+    expires_in: float | None = None
 
 
 @dataclass(repr=False, eq=False, slots=True)
@@ -47,6 +71,12 @@ class Call:
         parent: The call whose tool made this one.
         decision: What policy and approval came to; None if the call did not get that far.
         reason: Why the call was held or denied, and what its approver said.
+        created: When the call was first made, in UTC. Waiting for approval does not change it.
+        caller: Whom the call is for, as the application named them; or None.
+        model_call_id: The id that the model gave the call, under `respond` and `stream`.
+        group: An id that the calls of one response or delegating call share, across restarts.
+        preview: What the call would do, for an approver to read; or None.
+        by: Who approved or refused it, if they gave a name.
     """
 
     id: str
@@ -56,23 +86,35 @@ class Call:
     toolbox: Toolbox
     context: ToolContext
     _masker: Masker
+    created: datetime
+    caller: str | None = None
+    model_call_id: str | None = None
+    group: str | None = None
     parent: Call | None = None
     decision: Decision | None = None
     reason: str = ""
+    preview: str | None = None
+    by: str | None = None
 
     def to_dict(self) -> dict[str, Any]:
         """The call as JSON data for an approver: only known secret values are masked."""
+        mask = self._masker.text
         return {
             "id": self.id,
-            "tool": self._masker.text(self.tool.name),
+            "tool": mask(self.tool.name),
             "source": self.tool.source,
             "risk": self.tool.risk,
             "runner": self.tool.runner,
             "arguments": self._masker.arguments(self.arguments),
-            "cwd": self._masker.text(str(self.cwd)),
+            "cwd": mask(str(self.cwd)),
             "parent": self.parent.id if self.parent else None,
             "decision": self.decision,
-            "reason": self._masker.text(self.reason),
+            "reason": mask(self.reason),
+            "caller": self.caller and mask(self.caller),
+            "created": self.created.isoformat(),
+            "model_call_id": self.model_call_id and mask(self.model_call_id),
+            "group": self.group,
+            "preview": self.preview and mask(self.preview),
         }
 
     def redacted(self) -> Call:
@@ -86,9 +128,15 @@ class Call:
             self.toolbox,
             self.context,
             self._masker,
+            self.created,
+            self.caller,
+            self.model_call_id,
+            self.group,
             self.parent.redacted() if self.parent else None,
             self.decision,
             masker.text(self.reason),
+            self.preview and masker.text(self.preview),
+            self.by and masker.text(self.by),
         )
 
     def __repr__(self) -> str:
@@ -111,6 +159,6 @@ class ApprovalRequired(Exception):
         return f"Waiting for approval: {waiting}. Resolve each call, then respond again."
 
 
-Approver = Callable[[Call], bool | Deny | Awaitable[bool | Deny]]
+Approver = Callable[[Call], bool | Approve | Deny | Awaitable[bool | Approve | Deny]]
 Proceed = Callable[[], Awaitable["ToolResult"]]
 Middleware = Callable[[Call, Proceed], Awaitable["ToolResult"]]

@@ -110,6 +110,16 @@ def toolcrib_validate_call(call: Call) -> Deny | Ask | None:
 
 
 @hookspec
+def toolcrib_call_decided(call: Call, approved: bool, by: str | None, reason: str) -> None:
+    """Observe a decision on a call that needed approval.
+
+    Fires in the toolbox where the decision is made, by `resolve` or by the callback, and not when
+    a decision is only repeated or remembered. `call` is a masked copy, with the approver's edit in
+    its arguments. An exception is logged, and the decision stands.
+    """
+
+
+@hookspec
 def toolcrib_middleware(tool: Tool) -> Middleware | None:
     """Give an `async def middleware(call, proceed)` to wrap this tool's calls, or None.
 

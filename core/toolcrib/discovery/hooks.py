@@ -21,6 +21,7 @@ _CALLED_SINGLY = (
     "toolcrib_modify_tool",
     "toolcrib_judge_tool",
     "toolcrib_validate_call",
+    "toolcrib_call_decided",
     "toolcrib_middleware",
     "toolcrib_around_call",
     "toolcrib_call_finished",
@@ -85,6 +86,7 @@ class Hooks:
         self.modify = self.implementations("toolcrib_modify_tool")
         self.judge = self.implementations("toolcrib_judge_tool")
         self.validate = self.implementations("toolcrib_validate_call")
+        self.decided = self.implementations("toolcrib_call_decided")
         self.middleware = sorted(
             self.implementations("toolcrib_middleware"),
             key=lambda found: (found.priority, self._ranks[id(found.owner)]),

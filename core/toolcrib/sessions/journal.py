@@ -22,6 +22,19 @@ class Journal:
         record: Items | None = self._records.get(_call_name(key))
         return record
 
+    def scope(self, scope: str) -> Items | None:
+        """A scope's record, which has its `calls` and their `caller`."""
+        record: Items | None = self._records.get(_scope_name(scope))
+        return record
+
+    def claim(self, scope: str, caller: str | None) -> None:
+        """Make a scope this caller's own, before any call in it has run."""
+        with self._records.editing():
+            if self.scope(scope) is None:
+                items: Items = {}
+                self._ring.admit(items, _scope_name(scope), {"calls": [], "caller": caller})
+                self._records.put(items)
+
     def begin(self, key: str, scope: str | None, record: Items) -> Items:
         """Save that a call is about to run, and return its record for `finished`."""
         name = _call_name(key)
@@ -30,7 +43,8 @@ class Journal:
             if scope is not None:
                 members = self._records.get(_scope_name(scope))
                 if members is None:
-                    members = self._ring.admit(items, _scope_name(scope), {"calls": []})
+                    first = {"calls": [], "caller": record["caller"]}
+                    members = self._ring.admit(items, _scope_name(scope), first)
                 items[_scope_name(scope)] = {**members, "calls": [*members["calls"], name]}
             record = self._ring.admit(items, name, record)
             self._records.put(items)

@@ -103,6 +103,11 @@ class Records:
         self._format_checked = True
 
 
+def belongs_to(record: Items, caller: str | None) -> bool:
+    """Whether a record is this caller's. The first release named no caller, so its are anyone's."""
+    return bool(record.get("caller", caller) == caller)
+
+
 def lock_name(session: str, purpose: str) -> str:
     """A name that is no session's, because theirs are printable."""
     return f"{session}\t{purpose}"

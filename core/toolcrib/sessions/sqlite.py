@@ -23,10 +23,10 @@ T = TypeVar("T")
 FORMAT = 1
 APPLICATION_ID = int.from_bytes(b"crib")
 
-# How long to wait for another process's write. SQLite itself waits in short slices, so that one
-# waiting thread does not keep the connection from all the others.
+# How long to wait for another process's write. We do the waiting and not SQLite, so that a waiting
+# thread does not keep the connection from other threads, or from a fork.
 _PATIENCE_SECONDS = 30
-_SLICE_SECONDS = 0.05
+_LONGEST_PAUSE_SECONDS = 0.025
 
 _COLUMNS = "session TEXT NOT NULL, key TEXT NOT NULL, value TEXT NOT NULL, UNIQUE (session, key)"
 _CREATE = f"""
@@ -109,7 +109,7 @@ class SQLiteStore:
         return self._run(lambda connection: connection.execute(statement, values).fetchall())
 
     def _run(self, work: Callable[[sqlite3.Connection], T]) -> T:
-        deadline = time.monotonic() + _PATIENCE_SECONDS
+        deadline, pause = time.monotonic() + _PATIENCE_SECONDS, 0.0005
         while True:
             try:
                 with self._mutex:
@@ -117,7 +117,8 @@ class SQLiteStore:
             except (OSError, sqlite3.Error) as error:
                 if not _is_busy(error) or time.monotonic() > deadline:
                     raise self._explain(error) from None
-            time.sleep(0.001)  # Let another thread have the connection.
+            time.sleep(pause)
+            pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
 
     def _connect(self) -> sqlite3.Connection:
         with suppress(FileNotFoundError):
@@ -137,7 +138,7 @@ class SQLiteStore:
         with suppress(FileExistsError):
             os.close(os.open(self._path, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600))
         connection = sqlite3.connect(
-            self._path, timeout=_SLICE_SECONDS, isolation_level=None, check_same_thread=False
+            self._path, timeout=0, isolation_level=None, check_same_thread=False
         )
         try:
             (owner,) = connection.execute("PRAGMA application_id").fetchone()

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 from toolcrib.concurrency.locks import LockScope
-from toolcrib.sessions.records import Records
+from toolcrib.errors import ToolError
+from toolcrib.sessions.records import Items, Records, belongs_to
 
 if TYPE_CHECKING:
     from toolcrib.sessions.approvals import Approvals
@@ -53,6 +54,17 @@ class SessionState:
             return self._first_cwd
         return Path(saved)
 
+    def scope_of(self, name: str, caller: str | None) -> str:
+        """A caller's own scope for a response or delegating call that has no idempotency key."""
+        if caller is None:
+            return name
+        # What the first release left unfinished has no caller, and goes on for whoever repeats it.
+        if self.saved:
+            record = self.journal.scope(name)
+            if (record and "caller" not in record) or self.approvals.is_from_format_1(name):
+                return name
+        return f"{name}/for/{caller}"
+
     async def access(self, locks: LockScope, function: Callable[[], T]) -> T:
         """Run a function that uses the records, without blocking an event loop on the store."""
         return await locks.run(function) if self.saved else function()
@@ -61,3 +73,10 @@ class SessionState:
         """Keep other toolboxes and processes out of the session, until `locks` ends."""
         if self.records.lock is not None:
             await self.records.lock.hold(locks)
+
+
+def check_owner(record: Items | None, caller: str | None) -> None:
+    """Refuse the repeat of a keyed call or response that was another caller's."""
+    if record is not None and not belongs_to(record, caller):
+        message = "This key was used by another caller. Use a new key."
+        raise ToolError(message, "invalid_arguments")

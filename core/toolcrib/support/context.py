@@ -5,25 +5,33 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from toolcrib.errors import ToolError
 from toolcrib.support.paths import confine, is_protected
 
 if TYPE_CHECKING:
+    import typing_extensions
+
     from toolcrib.toolbox import Toolbox
+
+    App = typing_extensions.TypeVar("App", default=Any, covariant=True)
+else:  # A worker may have no package but this one.
+    App = TypeVar("App", covariant=True)
 
 Progress = Callable[[float, float | None, str], None]
 
 
-class ToolContext:
+class ToolContext(Generic[App]):
     """Annotate a parameter with this class: the toolbox fills it, and the model never sees it.
 
-    Build one yourself to call a tool in a test, or in a runner's worker.
+    `ToolContext[Deps]` tells a type checker that `app` is a `Deps`. Build one yourself to call a
+    tool in a test, or in a runner's worker.
 
     Attributes:
         call_id: The id of the running call.
         app: Whatever was passed as `Toolbox(context=)`.
+        caller: Whom the call is for, as in `Toolbox(caller=)`; or None.
         environ: The toolbox's stand-in for `os.environ`.
         root: The folder that `path` confines to, or None.
         cwd: The toolbox's working directory. Assign a resolved path to move it, once this call
@@ -41,15 +49,19 @@ class ToolContext:
         cwd: Path | None = None,
         protected: Iterable[Path] = (),
         progress: Progress | None = None,
+        caller: str | None = None,
+        emit: Callable[[str], object] | None = None,
     ) -> None:
         self.call_id = call_id
-        self.app = app
+        self.app: App = app
+        self.caller = caller
         self.environ = os.environ if environ is None else environ
         self.root = root
         self.cwd = cwd or root or Path.cwd()
         self._toolbox = toolbox
         self._protected = protected
         self._progress = progress
+        self._emit = emit
 
     @property
     def toolbox(self) -> Toolbox:
@@ -93,3 +105,15 @@ class ToolContext:
         """
         if self._progress is not None:
             self._progress(done, total, message)
+
+    def emit(self, text: str) -> None:
+        """Send a piece of output to whoever is watching the call, such as `Toolbox.stream`.
+
+        The model does not read it, so return it too if it matters. With no one watching, this
+        does nothing.
+
+        Raises:
+            ToolError: If the call has timed out or was cancelled, as `progress` does.
+        """
+        if self._emit is not None:
+            self._emit(text)

@@ -155,6 +155,17 @@ class Masker:
         masked: dict[str, Any] = self.data(data, by_key)
         return masked
 
+    def safe_length(self, text: str) -> int:
+        """How much of a text can be masked and shown now, whatever comes after it."""
+        secrets = self._secrets() if self.active else ()
+        safe = min((secret.unfinished_at(text) for secret in secrets), default=len(text))
+        # A whole secret may overlap the start of another, and must not be cut either.
+        spans = [span for secret in secrets if secret.anchor in text for span in secret.spans(text)]
+        for start, end in sorted(spans, reverse=True):
+            if start < safe < end:
+                safe = start
+        return safe
+
     def suspects(self, text: str) -> list[Secret]:
         """The secrets that may be in the text. This is quick, and most often there are none."""
         return [secret for secret in self._secrets_and_pieces() if secret.anchor in text]

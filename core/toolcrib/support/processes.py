@@ -8,13 +8,14 @@ import signal
 import subprocess
 import sys
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from toolcrib.errors import ToolError
 from toolcrib.support.bounded import BoundedOutput
+from toolcrib.support.merging import MergedStreams
 
 # How long to keep reading after the exit, when a background child still holds the pipes.
 _DRAIN_SECONDS = 0.1
@@ -32,13 +33,16 @@ class ProcessResult:
 
 
 class _Collector(asyncio.SubprocessProtocol):
-    def __init__(self, limit: int) -> None:
+    def __init__(self, limit: int, on_output: Callable[[str], object] | None) -> None:
+        self.live = None if on_output is None else MergedStreams(on_output)
         self.output = {1: BoundedOutput(limit), 2: BoundedOutput(limit)}
         self.exited = asyncio.Event()
         self.drained = asyncio.Event()
 
     def pipe_data_received(self, fd: int, data: bytes) -> None:
         self.output[fd].write(data)
+        if self.live is not None:
+            self.live.write(fd, data)
 
     def process_exited(self) -> None:
         self.exited.set()
@@ -56,6 +60,7 @@ async def run_process(
     stdin: bytes | None = None,
     output_limit: int = 20_000,
     keep_background: bool = False,
+    on_output: Callable[[str], object] | None = None,
 ) -> ProcessResult:
     """Run a program, with no shell and none of this process's standard streams.
 
@@ -70,6 +75,7 @@ async def run_process(
         output_limit: The bytes to keep of each stream, half from each end.
         keep_background: Leave alone what the program left running when it exited by itself.
             The caller then owes an `end_process_tree(result.pid)`.
+        on_output: Gets the text of both streams as it comes, however long. `context.emit` fits.
 
     Returns:
         An object with `pid`, `return_code`, `stdout`, `stderr` and `timed_out`.
@@ -79,7 +85,7 @@ async def run_process(
     """
     starting = asyncio.create_task(
         asyncio.get_running_loop().subprocess_exec(
-            lambda: _Collector(output_limit),
+            lambda: _Collector(output_limit, on_output),
             *(os.fspath(word) for word in command),
             stdin=subprocess.DEVNULL if stdin is None else subprocess.PIPE,
             cwd=cwd,
@@ -119,6 +125,8 @@ async def run_process(
             await _happens(child.drained, _DRAIN_SECONDS)
         finally:
             transport.close()
+    if child.live is not None:
+        child.live.flush()
     code = transport.get_returncode()
     stdout, stderr = (output.text for output in child.output.values())
     return ProcessResult(pid, -9 if code is None else code, stdout, stderr, not finished)

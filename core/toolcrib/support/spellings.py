@@ -10,6 +10,7 @@ from itertools import groupby
 
 # No spelling of one character is longer: four bytes of UTF-8, each with four backslashes and "xff".
 _LONGEST_SPELLING = 28
+_HALF_AN_ESCAPE = re.compile(r"[\\%][\\%0-9A-Fa-fuUx]{0,27}\Z")
 
 
 class Secret:
@@ -29,17 +30,43 @@ class Secret:
 
     def spans(self, text: str) -> Iterator[tuple[int, int]]:
         """Where each occurrence starts and ends. They may overlap."""
-        if not all(run in text for run in self._runs[:3]):
-            return
         reach = len(self.value) * _LONGEST_SPELLING
-        if len(text) <= 2 * reach or 2 * reach * text.count(self.anchor) >= len(text):
-            yield from (found.span() for found in self._pattern.finditer(text))
-            return
         at = text.find(self.anchor)
         while at >= 0:
-            nearby = self._pattern.finditer(text, max(at - reach, 0), at + reach)
-            yield from (found.span() for found in nearby)
-            at = text.find(self.anchor, at + len(self.anchor))
+            start, end = max(at - reach, 0), at + 2 * reach
+            if all(text.find(run, start, end) >= 0 for run in self._runs[1:3]):
+                yield from (found.span() for found in self._pattern.finditer(text, start, end))
+            # That covered every occurrence whose anchor is within reach of this one.
+            at = text.find(self.anchor, at + reach)
+
+    def unfinished_at(self, text: str) -> int:
+        """Where a tail begins that more text could make into the secret; else the text's length."""
+        at = max(len(text) - len(self.value) * _LONGEST_SPELLING, 0)
+        while found := self._start.search(text, at):
+            if self._is_unfinished(text, found.start()):
+                return found.start()
+            at = found.start() + 1
+        return len(text)
+
+    def _is_unfinished(self, text: str, at: int) -> bool:
+        for part in self._parts:
+            if at == len(text) or (not part.pattern.isalnum() and _HALF_AN_ESCAPE.match(text, at)):
+                return True
+            if (found := part.match(text, at)) is None:
+                return False
+            at = found.end()
+        return False
+
+    @cached_property
+    def _parts(self) -> list[re.Pattern[str]]:
+        """A pattern for each character, or for each run of backslashes."""
+        pieces = re.findall(r"\\+|.", self.value, re.DOTALL)
+        return [re.compile(_any_spelling(piece)) for piece in pieces]
+
+    @cached_property
+    def _start(self) -> re.Pattern[str]:
+        first = self._parts[0].pattern
+        return re.compile(first if first.isalnum() else f"{first}|{_HALF_AN_ESCAPE.pattern}")
 
     @cached_property
     def _pattern(self) -> re.Pattern[str]:

@@ -41,6 +41,9 @@ class StatelessTool(BaseTool):
     `description`, `parameters`, `output_schema`, `risk`, `read_only`, `env` and `secrets`.
     Keep it cheap, and connect on the first call: listing tools runs it. A `close` or `aclose`
     method is called when the toolbox closes. Calls may overlap.
+
+    A `preview_call` method takes the arguments of `__call__`, and tells an approver what that
+    call would do.
     """
 
 

@@ -80,6 +80,8 @@ def method_tool(owner: Any, method: str, function: Callable[..., Any] | None = N
             value = getattr(cls, field, None)
             if value is not None and not hasattr(type(value), "__get__"):
                 declared[field] = value
+    if hasattr(cls, "preview_call") and (is_call or tool_methods(cls) == [method]):
+        declared["preview"] = owner.preview_call
     stateful = issubclass(cls, StatefulTool)
     tool = Tool(function=function, owner=owner, stateful=stateful, **{**declared, **decorated})
     spec_of(tool).set_in_init = _SET_IN_INIT.intersection(fields).difference(decorated)

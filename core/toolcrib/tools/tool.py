@@ -59,6 +59,9 @@ class Tool:
         owner: The class that `function` is a method of, which each toolbox instantiates; or
             the instance that it is bound to.
         stateful: Whether the owner keeps state between calls.
+        preview: A function that tells an approver what a call would do, such as with a diff. It
+            takes the tool's arguments, and must change nothing. An approval is void if its text
+            has changed by the time that the call runs.
     """
 
     name: str
@@ -83,6 +86,7 @@ class Tool:
     origin: Source | None
     owner: Any
     stateful: bool
+    preview: Callable[..., Any] | None
     _spec: ToolSpec
 
     def __init__(
@@ -115,6 +119,7 @@ class Tool:
         source: str | Source | None = None,
         owner: Any = None,
         stateful: bool = False,
+        preview: Callable[..., Any] | None = None,
     ) -> None:
         given = dict(locals())
         del given["self"], given["desc"]
@@ -239,6 +244,8 @@ def _check(given: dict[str, Any]) -> None:
         raise ValueError("A Tool needs a name, or a function to take one from.")
     if function is not None and not callable(function):
         fault = "function must be callable"
+    elif given["preview"] is not None and not callable(given["preview"]):
+        fault = "preview must be a function that takes the tool's arguments"
     elif function is not None and given["content"] is not None:
         fault = "give a function or content, not both"
     elif sum(given[field] is not None for field in DEFINE_ARGUMENTS) > 1:

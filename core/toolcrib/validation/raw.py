@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import islice
 from typing import Any, NoReturn
 
 import jsonschema_rs
@@ -81,12 +82,20 @@ class SchemaArguments(Arguments):
         }
         return SchemaCheck({"patternProperties": patterns, "additionalProperties": False})
 
-    def check(self, data: dict[str, Any]) -> dict[str, Any]:
+    def faults(self, data: dict[str, Any]) -> set[str]:
+        """Everything that is wrong with some arguments."""
+        return {*self._unknown_names(data), *self._check.faults(data)}
+
+    def _unknown_names(self, data: dict[str, Any]) -> list[str]:
         known = self._known
-        if known is not None and not data.keys() <= known:
-            unknown = [n for n in data if n not in known and not self._patterns.accepts({n: 0})]
-            if unknown:
-                raise Invalid(unknown_argument(name, known) for name in unknown)
+        if known is None or data.keys() <= known:
+            return []
+        unknown = (n for n in data if n not in known and not self._patterns.accepts({n: 0}))
+        return [unknown_argument(name, known) for name in islice(unknown, 20)]
+
+    def check(self, data: dict[str, Any]) -> dict[str, Any]:
+        if unknown := self._unknown_names(data):
+            raise Invalid(unknown)
         if not self._check.accepts(data):
             raise Invalid(self._check.faults(data))
         values = dict(data)
@@ -98,3 +107,20 @@ class SchemaArguments(Arguments):
             if name not in values and self._check.accepts({**values, name: default}):
                 values[name] = copy_data(default)
         return values
+
+
+def faults_of_edit(schema: Schema, shown: dict[str, Any], edit: dict[str, Any]) -> list[str]:
+    """What is wrong with replacing some of a call's arguments.
+
+    The others may be masked, and so not fit the schema either. Their faults are left out.
+    """
+    try:
+        arguments = SchemaArguments(schema)
+    except DefinitionError:  # It has a pattern that only Python can read, so check just the names.
+        names = dict.fromkeys(all_properties(schema), True)
+        more = schema.get("additionalProperties", False) is not False
+        arguments = SchemaArguments({"properties": names, "additionalProperties": more})
+    known = arguments.faults(shown)
+    edited = tuple(f"{name}{after}" for name in edit for after in (":", ".", "["))
+    faults = arguments.faults({**shown, **edit})
+    return sorted(fault for fault in faults if fault not in known or fault.startswith(edited))

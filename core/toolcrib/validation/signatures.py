@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import re
 import types
 import typing
 from collections.abc import Callable, Mapping
@@ -13,6 +14,7 @@ from typing import Annotated, Any, NamedTuple
 from toolcrib.support.context import ToolContext
 
 EMPTY = inspect.Parameter.empty
+_CONTEXT = re.compile(r"(toolcrib\.)?ToolContext\[")
 
 
 class Unresolved(NamedTuple):
@@ -95,7 +97,9 @@ class Signature:
         try:
             return typing.get_type_hints(holder, self._globals, self._scope, True)["value"]
         except Exception as error:
-            return Unresolved(error)
+            # The type of `app` is often imported only for the type checker.
+            is_context = isinstance(annotation, str) and _CONTEXT.match(annotation)
+            return ToolContext if is_context else Unresolved(error)
 
 
 def _is_context(annotation: Any) -> bool:
@@ -104,7 +108,7 @@ def _is_context(annotation: Any) -> bool:
         return _is_context(annotation.__origin__)
     if origin in (typing.Union, types.UnionType):
         return any(map(_is_context, typing.get_args(annotation)))
-    return annotation is ToolContext
+    return annotation is ToolContext or origin is ToolContext
 
 
 def _layers(function: Any, unwrap: bool = True) -> list[Any]:

@@ -1,0 +1,81 @@
+"""Telling a listener about one call, as it happens."""
+
+from __future__ import annotations
+
+import logging
+import threading
+from collections.abc import Callable
+from typing import Any
+
+from toolcrib.call.output import redacted
+from toolcrib.contracts.call import Call
+from toolcrib.contracts.event import Event
+from toolcrib.errors import AwaitingApproval, describe_exception
+from toolcrib.result import ToolResult
+from toolcrib.support.jsondata import encodable
+from toolcrib.support.masking import Masker
+
+
+class CallEvents:
+    """Makes the masked events of one call. Its tool may report from several threads."""
+
+    def __init__(self, call: Call, listener: Callable[[Event], object], masker: Masker) -> None:
+        self._call = call
+        self._listener = listener
+        self._masker = masker
+        self._held_back = ""
+        self._has_ended = False
+        self._lock = threading.RLock()
+
+    def started(self) -> None:
+        # The tool may echo what it was given under a secret-like name.
+        self._masker = self._masker.for_observers(self._call.arguments)
+        self._send("call_started", args=self._arguments())
+
+    def progress(self, done: float, total: float | None, message: str) -> None:
+        self._send("progress", done=done, total=total, message=self._masker.text(message))
+
+    def output(self, text: str) -> None:
+        """Pass on some output, less any tail that the next piece might make into a secret."""
+        with self._lock:
+            text = self._held_back + encodable(text)
+            safe = self._masker.safe_length(text)
+            self._held_back = text[safe:]
+            if safe:
+                self._send("output", text=self._masker.text(text[:safe]))
+
+    def finished(self, result: ToolResult) -> None:
+        call, kind = self._call, result.error and result.error.kind
+        with self._lock:
+            if self._held_back:
+                self._send("output", text=self._masker.text(self._held_back))
+            if not isinstance(result.error, AwaitingApproval):
+                self._send(
+                    "call_finished",
+                    args=self._arguments(),
+                    status="success" if result.ok else "denied" if kind == "denied" else "error",
+                    output=redacted(result, self._masker.for_observers(call.arguments)).text,
+                    error=kind,
+                    replayed=call.decision == "replayed",
+                )
+            self._has_ended = True
+
+    def _arguments(self) -> dict[str, Any]:
+        arguments = self._call.arguments
+        return self._masker.for_observers(arguments).arguments(arguments, by_key=True)
+
+    def _send(self, type: str, **data: Any) -> None:
+        call, mask = self._call, self._masker.text
+        about = {
+            "call_id": call.id,
+            "model_call_id": call.model_call_id and mask(call.model_call_id),
+            "tool_name": mask(call.tool.name),
+            "parent": call.parent.id if call.parent else None,
+        }
+        try:
+            with self._lock:
+                if not self._has_ended:
+                    self._listener(Event(type, {**about, **data}))
+        except Exception as error:
+            cause = mask(describe_exception(error))
+            logging.getLogger("toolcrib").warning("The on_event callback raised %s", cause)

@@ -1,0 +1,108 @@
+"""Running a tool's preview, which tells an approver what a call would do."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from dataclasses import replace
+from types import MethodType
+from typing import Any
+
+from toolcrib.build.bound import BoundTool
+from toolcrib.call.failures import failure, failure_of
+from toolcrib.call.invocation import CallOptions, Invocation
+from toolcrib.call.invoke import Invoke
+from toolcrib.call.output import Output
+from toolcrib.call.state import State
+from toolcrib.concurrency.locks import LockScope
+from toolcrib.concurrency.waiter import CannotWait
+from toolcrib.errors import ToolError
+from toolcrib.result import ToolResult, shortened
+from toolcrib.sessions.fingerprints import digest
+from toolcrib.sessions.state import SessionState
+from toolcrib.support.masking import Masker
+from toolcrib.tools.tool import Tool, spec_of
+
+
+class Preview:
+    """Runs it as a tool of its own, with the real tool's object, runner and timeout.
+
+    No hook or middleware sees that run, and nothing of it is saved.
+    """
+
+    def __init__(self, bound: BoundTool, session: SessionState, masker: Masker) -> None:
+        self._tool = _as_tool(bound.tool)
+        previewing = bound.with_definition(self._tool)
+        self._state = State(previewing.owner, session, masker)
+        self._invoke = Invoke(previewing, Output(previewing, masker), self._state, session, masker)
+        self._session = session
+        self._masker = masker
+
+    async def run(self, invocation: Invocation, keep_locks: bool) -> None:
+        """Set the call's `preview`, and the digest that an approval is bound to.
+
+        Args:
+            keep_locks: Keep a stateful tool's object until the call ends, so that its state cannot
+                change between the preview and the run.
+        """
+        if keep_locks:
+            result = await self._attempt(invocation, invocation.locks)
+        else:
+            async with LockScope(invocation.locks.waiter, invocation.locks) as locks:
+                result = await self._attempt(invocation, locks)
+        if result.error is not None:
+            shown = whole = f"The preview failed: {result.error.message}"
+        elif result.value is None:
+            return
+        else:
+            shown, whole = (
+                result.data if isinstance(result.data, str) else result.text,
+                result.value,
+            )
+        invocation.call.preview = shortened(shown)
+        # The digest also covers what masking or the cap has hidden.
+        invocation.preview_digest = digest(whole)
+
+    async def _attempt(self, real: Invocation, locks: LockScope) -> ToolResult:
+        context = real.context.silent_copy()
+        arguments = _taken_by(self._tool, real.call.arguments)
+        call = replace(real.call, tool=self._tool, arguments=arguments, context=context)
+        invocation = Invocation(call, context, real.sent, CallOptions(), locks, self._session)
+        try:
+            if self._tool.stateful:
+                await self._state.run(invocation)
+        except (ToolError, CannotWait) as error:
+            return failure(failure_of(self._tool.name, error, self._masker), self._masker)
+        return await self._invoke.run(invocation)
+
+
+def _as_tool(tool: Tool) -> Tool:
+    function: Callable[..., Any] | None = tool.preview
+    assert function is not None
+    owner = tool.owner
+    cls = owner if isinstance(owner, type) else type(owner)
+    is_method = any(function is member for base in cls.__mro__ for member in vars(base).values())
+    if is_method and not isinstance(owner, type):
+        function = MethodType(function, owner)
+    elif not is_method and getattr(function, "__self__", None) is not owner:
+        owner = None
+    names = inspect.signature(function).parameters
+    hidden = spec_of(tool).given["default_params"] or {}
+    return tool.replace(
+        function=function,
+        owner=owner,
+        stateful=tool.stateful and owner is not None,
+        default_params={name: value for name, value in hidden.items() if name in names},
+        content=None,
+        preview=None,
+        output_schema={},
+        delegates=False,
+    )
+
+
+def _taken_by(tool: Tool, arguments: dict[str, Any]) -> dict[str, Any]:
+    """A preview need name only the arguments that it uses."""
+    signature = spec_of(tool).signature
+    if signature is None or signature.takes_any_keyword or tool.function_input:
+        return dict(arguments)
+    return {p.name: arguments[p.name] for p in signature.parameters if p.name in arguments}
