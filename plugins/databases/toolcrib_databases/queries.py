@@ -4,6 +4,7 @@ import re
 from typing import Any
 
 from toolcrib import StatelessTool, ToolContext, ToolError
+from toolcrib_databases import previews
 from toolcrib_databases.rows import Table
 from toolcrib_databases.settings import (
     MAX_CHARACTERS,
@@ -65,6 +66,21 @@ class SQLiteTool(StatelessTool):
         table = sqlite.run(database_path, query, values, self._limits, not self.read_only, context)
         return table if self.read_only else _committed(table)
 
+    def preview_call(
+        self,
+        database_path: str,
+        query: str,
+        params: list[Any] | None = None,
+        context: ToolContext | None = None,
+    ) -> str:
+        """The statement, and the file that it would run on."""
+        _checked(query, params)
+        writable, target = not self.read_only, "an empty SQLite database in memory"
+        if database_path != ":memory:":
+            file = (context or ToolContext()).path(database_path, write=writable)
+            target = f"the SQLite database {previews.quoted(str(file))}"
+        return previews.statement(target, query, params, writable)
+
 
 class _ServerQuery(ServerTool):
     def __call__(
@@ -79,6 +95,14 @@ class _ServerQuery(ServerTool):
         values, url = _checked(query, params), self._address(context)
         table: Table = self.engine.load().run(url, query, values, self._limits, not self.read_only)
         return table if self.read_only else _committed(table)
+
+    def preview_call(
+        self, query: str, params: list[Any] | None = None, context: ToolContext | None = None
+    ) -> str:
+        """The statement, and the database that it would run on."""
+        _checked(query, params)
+        target = previews.server(self.engine.product, self._address(context))
+        return previews.statement(target, query, params, not self.read_only)
 
 
 class PostgreSQLTool(_ServerQuery):

@@ -46,6 +46,7 @@ class Engine:
 
     name: str
     schemes: tuple[str, ...]
+    product: str
 
     @property
     def variable(self) -> str:
@@ -60,9 +61,9 @@ class Engine:
         return import_module(f"toolcrib_databases.engines.{self.name}")
 
 
-POSTGRESQL = Engine("postgresql", ("postgresql", "postgres"))
-MYSQL = Engine("mysql", ("mysql", "mariadb"))
-REDIS = Engine("redis", ("redis", "rediss", "unix"))
+POSTGRESQL = Engine("postgresql", ("postgresql", "postgres"), "PostgreSQL")
+MYSQL = Engine("mysql", ("mysql", "mariadb"), "MySQL")
+REDIS = Engine("redis", ("redis", "rediss", "unix"), "Redis")
 
 
 def as_secret(url: SecretStr | str | None) -> SecretStr | None:

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from toolcrib_files.finding import FindFilesTool, FindFileTool
     from toolcrib_files.listing import ListDirectoryTool, ListDirTool
     from toolcrib_files.navigation import TerminalNavigationTool
+    from toolcrib_files.patching import ApplyPatchTool
     from toolcrib_files.reading import ReadFileTool
     from toolcrib_files.searching import SearchTermTool
     from toolcrib_files.tree import DirectoryTreeTool
@@ -18,6 +19,7 @@ else:
     __getattr__ = lazy_exports(
         __name__,
         {
+            "ApplyPatchTool": "patching",
             "DeleteFileTool": "deleting",
             "DirectoryTreeTool": "tree",
             "EditFileTool": "editing",
@@ -33,6 +35,7 @@ else:
     )
 
 __all__ = [
+    "ApplyPatchTool",
     "DeleteFileTool",
     "DirectoryTreeTool",
     "EditFileTool",

@@ -14,7 +14,17 @@ from toolcrib.support import file_lock, refuse_open_database
 from toolcrib_files.workspace import allowed
 
 _PATIENCE = 60
-_without_file_lock = threading.Lock()
+_without_file_lock = threading.RLock()
+
+
+def _forget_the_parent_s_lock() -> None:
+    """The thread that holds it does not exist in a forked child."""
+    global _without_file_lock
+    _without_file_lock = threading.RLock()
+
+
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=_forget_the_parent_s_lock)
 
 
 @contextmanager
@@ -39,26 +49,49 @@ def locked(file: Path) -> Iterator[None]:
 
 def save(file: Path, data: bytes, before: os.stat_result | None) -> None:
     """Put the data in place with one rename. `before` is the status of the file it replaces."""
+    if before:
+        require_writable(file, before)
+    draft = write_draft(file, data, file if before else None)
+    try:
+        refuse_open_database(file)
+        os.replace(draft, file)
+    except BaseException:
+        discard(draft)
+        raise
+
+
+def require_writable(file: Path, status: os.stat_result) -> None:
     # A rename would succeed over a read-only file, and for root so would `access`.
-    if before and not (before.st_mode & 0o222 and allowed(file, os.W_OK)):
-        raise PermissionError(errno.EACCES, "It is read-only")
-    draft = file.with_name(f".toolcrib-{os.urandom(6).hex()}.tmp")
-    mode = 0o600 if before else 0o666
+    if not (status.st_mode & 0o222 and allowed(file, os.W_OK)):
+        raise PermissionError(errno.EACCES, "It is read-only", str(file))
+
+
+def write_draft(file: Path, data: bytes, original: Path | None) -> Path:
+    """Write the data to a new file beside `file`, with the owner and mode of `original`."""
+    draft = spare_name(file)
+    mode = 0o600 if original else 0o666
     try:
         with open(draft, "xb", opener=lambda path, flags: os.open(path, flags, mode)) as opened:
             opened.write(data)
             opened.flush()
-            if before:
-                _copy_owner(opened.fileno(), before)
-                shutil.copystat(file, draft)
+            if original:
+                _copy_owner(opened.fileno(), original.lstat())
+                shutil.copystat(original, draft)
                 os.utime(draft)
             os.fsync(opened.fileno())
-        refuse_open_database(file)
-        os.replace(draft, file)
     except BaseException:
-        with suppress(OSError):
-            draft.unlink()
+        discard(draft)
         raise
+    return draft
+
+
+def spare_name(file: Path) -> Path:
+    return file.with_name(f".toolcrib-{os.urandom(6).hex()}.tmp")
+
+
+def discard(file: Path) -> None:
+    with suppress(OSError):
+        file.unlink()
 
 
 def _copy_owner(descriptor: int, before: os.stat_result) -> None:

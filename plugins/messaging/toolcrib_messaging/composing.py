@@ -36,6 +36,26 @@ def compose(
     return message_id, message.as_bytes()
 
 
+def readable(
+    sender: Mailbox, to: list[Mailbox], subject: str, body: str, html: bool, thread_id: str | None
+) -> str:
+    """The message for a person to read, with nothing encoded."""
+    headers = {
+        "From": _readable(sender),
+        "To": ", ".join(map(_readable, to)),
+        "Subject": one_line(subject, "The subject"),
+    }
+    if thread_id:
+        headers["In-Reply-To"] = _reference(thread_id)
+    if html:
+        headers["Content-Type"] = "text/html"
+    return "".join(f"{name}: {value}\n" for name, value in headers.items()) + f"\n{body}"
+
+
+def _readable(mailbox: Mailbox) -> str:
+    return f'"{quote(mailbox.name)}" <{mailbox.address}>' if mailbox.name else mailbox.address
+
+
 def _shown(mailbox: Mailbox) -> str:
     name, address = mailbox
     if not name:

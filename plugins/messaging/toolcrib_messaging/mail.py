@@ -113,6 +113,34 @@ class EmailSMTPTool(StatelessTool):
         from toolcrib_messaging.composing import compose
         from toolcrib_messaging.smtp import Account, deliver
 
+        sender, to = self._parties(to_email)
+        message_id, message = compose(sender, [*to.values()], subject, body, html, thread_id)
+
+        environ = (context or ToolContext()).environ
+        password = self._password or SecretStr(environ.get("SMTP_PASSWORD", ""))
+        server = (self._host or "", self._port, self._security, self._ca_file)
+        account = Account(*server, self._username, password.get_secret_value(), self._seconds)
+        refused = deliver(account, sender.address, list(to), message)
+        accepted = [address for address in to if address not in refused]
+        return Delivery(sent=True, receiver_emails=accepted, refused=refused, message_id=message_id)
+
+    def preview_call(
+        self,
+        to_email: _Recipients,
+        subject: _Line,
+        body: str,
+        html: bool = False,
+        thread_id: str | None = None,
+        context: ToolContext | None = None,
+    ) -> str:
+        """The message, less its date and its id, which would differ each time."""
+        from toolcrib_messaging.composing import readable
+
+        sender, to = self._parties(to_email)
+        return readable(sender, [*to.values()], subject, body, html, thread_id)
+
+    def _parties(self, to_email: str | list[str]) -> tuple[Mailbox, dict[str, Mailbox]]:
+        """The sender, and the recipients by address, if the settings let this message go."""
         try:
             sender = mailbox(self._sender or "")
         except ToolError:
@@ -126,15 +154,7 @@ class EmailSMTPTool(StatelessTool):
         to = {recipient.address: recipient for recipient in _mailboxes(to_email)}
         if self._allowed is not None:
             self._allowed.check([*to.values()])
-        message_id, message = compose(sender, [*to.values()], subject, body, html, thread_id)
-
-        environ = (context or ToolContext()).environ
-        password = self._password or SecretStr(environ.get("SMTP_PASSWORD", ""))
-        server = (self._host, self._port, self._security, self._ca_file)
-        account = Account(*server, self._username, password.get_secret_value(), self._seconds)
-        refused = deliver(account, sender.address, list(to), message)
-        accepted = [address for address in to if address not in refused]
-        return Delivery(sent=True, receiver_emails=accepted, refused=refused, message_id=message_id)
+        return sender, to
 
 
 EmailTool = EmailSMTPTool

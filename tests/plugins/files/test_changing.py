@@ -241,3 +241,39 @@ def test_a_folder_is_not_deleted_and_a_typo_gets_a_hint(refusal, make):
     make({"folder/notes.txt": ""})
     assert "is a folder" in refusal("delete_file", path="folder").message
     assert "mean 'folder/notes.txt'" in refusal("delete_file", path="folder/note.txt").message
+
+
+def test_write_file_says_when_it_replaced_a_file(box):
+    assert box["write_file"](path="a", content="first") == "Written 5 chars to a"
+    assert box["write_file"](path="a", content="2") == (
+        "Written 1 chars to a (replaced the existing file of 5 bytes)"
+    )
+
+
+@pytest.mark.parametrize(
+    ("before", "old", "new", "after", "said"),
+    [
+        (
+            b"-\nn = n + 1\n",
+            "n",
+            "count",
+            b"-\ncount = count + 1\n",
+            "in 2 places, first at line 2",
+        ),
+        (b"aaaaa", "aa", "aaa", b"aaaaaaa", "in 2 places"),
+        (b"a\r\nb\r\na\nb\n", "a\nb", "c\nd", b"c\r\nd\r\nc\nd\n", "in 2 places"),
+        (b"\r\n\r\n\r\nx\r\n", "\n", ";\n", b";\r\n;\r\n;\r\nx;\r\n", "in 4 places"),
+        (b"once", "once", "", b"", "Edited a at line 1"),
+    ],
+)
+def test_replace_all_replaces_every_occurrence(box, make, root, before, old, new, after, said):
+    make({"a": before})
+    assert said in box["edit_file"](path="a", old_text=old, new_text=new, replace_all=True)
+    assert (root / "a").read_bytes() == after
+
+
+@pytest.mark.parametrize(("old", "said"), [("y", "is not in"), ("x", "would grow past")])
+def test_replace_all_can_fail_and_then_changes_nothing(refusal, make, root, old, said):
+    make({"a": "x" * 10_000})
+    error = refusal("edit_file", path="a", old_text=old, new_text="z" * 10_000, replace_all=True)
+    assert said in error.message and (root / "a").read_text() == "x" * 10_000

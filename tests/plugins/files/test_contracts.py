@@ -16,6 +16,7 @@ def test_each_tool_declares_its_risk(box):
         "read_file": (1, True, False),
         "write_file": (1, False, False),
         "edit_file": (1, False, False),
+        "apply_patch": (2, False, False),
         "delete_file": (2, False, False),
         "terminal_navigation": (0, False, True),
     }
@@ -42,6 +43,7 @@ def test_each_class_takes_a_root(crib, name, root):
     tool = getattr(toolcrib_files, name)(root=str(root))
     box = crib.toolbox([tool])
     arguments = {
+        "apply_patch": {"patch": "--- /dev/null\n+++ b/../x\n+x"},
         "delete_file": {"path": "../x"},
         "directory_tree": {"path": ".."},
         "edit_file": {"path": "../x", "old_text": "a", "new_text": "b"},

@@ -3,6 +3,7 @@ import os
 import random
 import re
 import tracemalloc
+from functools import partial
 
 import pytest
 
@@ -161,3 +162,24 @@ def test_a_secret_of_several_lines_is_masked_when_it_is_read_whole(box, make):
     box.conceal("QQQQ\nZZZZ\nJJJJ")
     make({"a": "key:\nQQQQ\nZZZZ\nJJJJ\nend\n"})
     assert box.call("read_file", {"path": "a"}).text == "key:\n***\nend\n"
+
+
+def test_lines_can_be_numbered(box, make):
+    make({"a": "one\r\n\r\nthree\x0cmore\r\nfour", "empty": ""})
+    read = partial(box["read_file"], path="a", line_numbers=True)
+    assert read() == "     1\tone\n     2\t\n     3\tthree\x0cmore\n     4\tfour"
+    assert (
+        read(start_line=2, max_lines=1) == "     2\t\n[Lines 2-2 of 4. Continue with start_line=3.]"
+    )
+    assert read(path="empty") == ""
+
+
+def test_numbered_pages_keep_to_their_size_and_lose_no_line(box_with, make):
+    make({"a": "x\n" * 450})
+    read = partial(box_with(max_chars=1000)["read_file"], path="a", line_numbers=True)
+    lines = []
+    while len(lines) < 450:
+        page = read(start_line=len(lines) + 1).partition("[")[0]
+        assert len(page) <= 1000
+        lines += page.splitlines()
+    assert lines == [f"{number:>6}\tx" for number in range(1, 451)]

@@ -65,3 +65,29 @@ def test_an_encoding_error_quotes_no_part_of_a_secret(box, make):
     result = box.call("read_file", {"path": "a"})
     assert "0xe9" in result.error.message
     assert_hidden(result)
+
+
+def test_line_numbers_do_not_break_up_a_secret(box, make):
+    make({"a": f"key = {LINES};\n"})
+    result = box.call("read_file", {"path": "a", "line_numbers": True})
+    assert result.text == "     1\tkey = ***\n     2\t***\n     3\t***;\n"
+
+
+def test_a_hunk_that_does_not_fit_is_quoted_with_no_part_of_a_secret(box, make):
+    make({"a": "one\ntwo\n"})
+    result = box.call("apply_patch", {"patch": f"--- a\n+++ a\n one\n-{'.' * 180}{SECRET}\n"})
+    assert "***" in result.text
+    assert_hidden(result)
+
+
+@pytest.mark.slow
+def test_a_cut_that_is_made_in_a_worker_is_masked_too(crib, root, make):
+    crib.enable("files", "isolation")
+    settings = {"read_file": {"max_chars": 1000, "runner": "process"}}
+    box = crib.toolbox(["read_file"], root=root, settings=settings)
+    box.conceal(SECRET)
+    make({"a": "." * 980 + SECRET + "." * 280 + "key"})
+    for arguments in ({}, {"start_column": 1001}):
+        result = box.call("read_file", {"path": "a", **arguments})
+        assert "***" in result.text
+        assert_hidden(result)

@@ -1,4 +1,5 @@
 import json
+import multiprocessing
 import socket
 import threading
 import time
@@ -324,3 +325,15 @@ def test_quoted_text_holds_no_part_of_a_secret(crib):
         for arguments in (NOTE, {**NOTE, "to_email": "." * 80 + secret}):
             message = box.call("send_email", arguments).error.message
             assert "***" in message and secret[:4] not in message
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_forked_child_and_its_parent_both_send(crib, office):
+    settings = {"send_email": {**office.settings, "port": office.port}}
+    send = crib.toolbox(["send_email"], settings=settings)["send_email"]
+    send(**NOTE)
+    child = multiprocessing.get_context("fork").Process(target=send, kwargs=NOTE)
+    child.start()
+    child.join()
+    send(**NOTE)
+    assert child.exitcode == 0 and len(office.received) == 3
