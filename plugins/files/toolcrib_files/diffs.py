@@ -66,6 +66,8 @@ class _Lines:
             self.summary = f"a binary file of {len(data):,} bytes"
         data = b"" if self.summary else data.removeprefix(coding.bom)
         self._text = text.with_ending(data.decode(coding.codec, "replace"), "\n")
+        if text.line_ending(self._text) == "\r":
+            self._text = self._text.replace("\r", "\n")
         *whole, last = self._text.split("\n")
         self.lines = [f"{line}\n" for line in whole] + ([last] if last else [])
         self._starts = [0, *accumulate(map(len, self.lines))]

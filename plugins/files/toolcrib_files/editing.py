@@ -16,7 +16,7 @@ _MOST_SHOWN = 2000
 
 
 class EditFileTool(FileTool, StatelessTool):
-    """Replace a piece of text in a file. Without `replace_all`, it must occur exactly once."""
+    """Replace one piece of text in a file. It must occur exactly once, unless `replace_all`."""
 
     name = "edit_file"
     risk = 1
@@ -99,6 +99,8 @@ def _replace(name: str, stored: str, old: str, new: str, replace_all: bool) -> _
         _require_one(name, plain, old)
     elif len(plain) + plain.count(old) * (len(new) - len(old)) > LARGEST:
         raise ToolError(f"{name!r} would grow past {LARGEST:,} characters, so nothing changed.")
+    if "\r" not in stored:
+        return _Edit(plain.replace(old, new), _line_at(plain, plain.find(old)), plain.count(old))
     *befores, _ = plain.split(old)
     pieces, position, line_end = [], 0, -1
     for before in befores:

@@ -127,6 +127,8 @@ def test_a_file_in_another_encoding_needs_its_name(patched, refusal, make):
         ("-- old\nend\n", "@@\n--- old\n+++ new\n end\n", "++ new\nend\n"),
         ("```\na\n```\n", "@@\n ```\n-a\n+b\n ```\n", "```\nb\n```\n"),
         ("a\x0cb\u2028c\nd\n", "@@\n a\x0cb\u2028c\n-d\n+e\n", "a\x0cb\u2028c\ne\n"),
+        ("cafe\u0301\xa0x\na\n", "@@\n café x\n-a\n+b\n", "cafe\u0301\xa0x\nb\n"),
+        pytest.param("a\n" * 300, "@@ -300 +300 @@\n-a\n+b\n", "a\n" * 299 + "b\n", id="alike"),
         ("a\n", f"@@\n-a\n+b\n{HEADER}@@\n-b\n+c\n", "c\n"),
     ],
 )

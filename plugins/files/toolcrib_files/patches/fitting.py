@@ -1,6 +1,6 @@
 """Finding where each hunk belongs in a file's text, and applying them there."""
 
-from collections.abc import Iterator
+import unicodedata
 from functools import cached_property
 from itertools import islice
 from typing import NamedTuple
@@ -9,7 +9,9 @@ from toolcrib.support import mark_cut
 from toolcrib_files import text
 from toolcrib_files.patches.parsing import Hunk
 
-_MOST_PLACES = 10
+_MOST_NAMED = 10
+_MOST_WEIGHED = 200
+_NARROW_IT = "Give it more lines of context, or the right line number."
 _MOST_QUOTED = 200
 _MOST_TRIED_FOR_A_HINT = 100
 # A wrong line number chooses a place only if every other place is this many times as far away.
@@ -21,9 +23,16 @@ class Misfit(Exception):
 
 
 class _Placed(NamedTuple):
+    """The old lines that a hunk covers, and those from its first change to its last."""
+
     start: int
     end: int
+    changed: tuple[int, int]
     hunk: Hunk
+
+    def clashes_with(self, other: "_Placed") -> bool:
+        (start, end), (other_start, other_end) = self.changed, other.changed
+        return self.changed == other.changed or (other_start < end and start < other_end)
 
 
 def apply_hunks(name: str, stored: str, hunks: list[Hunk]) -> tuple[str, list[int]]:
@@ -36,6 +45,8 @@ def apply_hunks(name: str, stored: str, hunks: list[Hunk]) -> tuple[str, list[in
             placed.append(_place(file, hunk, placed))
         except Misfit as misfit:
             faults.append(f"Hunk {number} of {name!r} {misfit}")
+            if len(faults) == _MOST_NAMED:
+                break
     if faults:
         raise Misfit(*faults)
     return _rewritten(file, placed), [place.start + 1 for place in placed]
@@ -53,29 +64,41 @@ class _File:
         self.has_final_newline = not last
 
     def places(self, wanted: list[str]) -> list[int]:
-        """Where these lines are; failing that, where they are but for spaces at their ends."""
-        return list(_find(self._exact, wanted)) or list(
-            _find(self._trimmed, [line.rstrip() for line in wanted])
-        )
+        """Where these lines are; failing that, where lines that look the same are."""
+        return self._exact.find(wanted) or self._loose.find(list(map(_as_it_looks, wanted)))
 
     def ending_at(self, index: int) -> str:
         return self.stored[index][len(self.lines[index]) :] if index < len(self.lines) else ""
 
     @cached_property
-    def _exact(self) -> str:
-        return "\n".join(["", *self.lines, ""])
+    def _exact(self) -> "_Index":
+        return _Index(self.lines)
 
     @cached_property
-    def _trimmed(self) -> str:
-        return "\n".join(["", *map(str.rstrip, self.lines), ""])
+    def _loose(self) -> "_Index":
+        return _Index(list(map(_as_it_looks, self.lines)))
 
 
-def _find(joined: str, wanted: list[str]) -> Iterator[int]:
-    needle = "\n".join(["", *wanted, ""])
-    index, counted, at = 0, 0, -1
-    while (at := joined.find(needle, at + 1)) >= 0:
-        index, counted = index + joined.count("\n", counted, at), at
-        yield index
+class _Index:
+    """Finds a run of lines by looking only where its rarest line is."""
+
+    def __init__(self, lines: list[str]) -> None:
+        self._lines = lines
+        self._places: dict[str, list[int]] = {}
+        for at, line in enumerate(lines):
+            self._places.setdefault(line, []).append(at)
+
+    def find(self, wanted: list[str]) -> list[int]:
+        places = [self._places.get(line, []) for line in wanted]
+        rarest = min(range(len(wanted)), key=lambda index: len(places[index]))
+        starts = (at - rarest for at in places[rarest] if at >= rarest)
+        found = (at for at in starts if self._lines[at : at + len(wanted)] == wanted)
+        return list(islice(found, _MOST_WEIGHED + 1))
+
+
+def _as_it_looks(line: str) -> str:
+    """A model cannot see a line's last spaces, a no-break space, or how an accent is stored."""
+    return unicodedata.normalize("NFC", line).replace("\xa0", " ").rstrip()
 
 
 def _bare(line: str) -> str:
@@ -85,38 +108,29 @@ def _bare(line: str) -> str:
 
 def _place(file: _File, hunk: Hunk, earlier: list[_Placed]) -> _Placed:
     old = [_bare(line) for sign, line in hunk.lines if sign != "+"]
-    if not (found := file.places(old) if old else _insertion_point(file, hunk)):
-        raise Misfit(f"does not fit: {_hint(file, old)}")
-    free = [at for at in found if not any(p.start < at + len(old) and at < p.end for p in earlier)]
-    # Neighbouring hunks may repeat each other's context, so long as they change different lines.
     lead, trail = _context_lengths(hunk)
-    found = free or [
-        at for at in found if _changes_other_lines(at + lead, at + len(old) - trail, earlier)
-    ]
+    found = file.places(old) if old else _insertion_point(file, hunk)
     if not found:
+        raise Misfit(f"does not fit: {_hint(file, old)}")
+    if len(found) > _MOST_WEIGHED:
+        if hunk.start is None or file.lines[hunk.start : hunk.start + len(old)] != old:
+            raise Misfit(f"fits in over {_MOST_WEIGHED} places. {_NARROW_IT}")
+        found = [hunk.start]
+    # Neighbouring hunks may repeat each other's context, so long as they change different lines.
+    options = [_Placed(at, at + len(old), (at + lead, at + len(old) - trail), hunk) for at in found]
+    free = {new.start: new for new in options if not any(map(new.clashes_with, earlier))}
+    if not free:
         raise Misfit("changes the same lines as an earlier hunk. Merge the two.")
-    if len(chosen := _narrowed(file, hunk, len(old), found, earlier)) > 1:
-        lines = ", ".join(str(at + 1) for at in found[:_MOST_PLACES])
-        raise Misfit(
-            f"fits in {len(found)} places (lines {lines}). Give it more lines of context, or the "
-            "right line number."
-        )
-    return _Placed(chosen[0], chosen[0] + len(old), hunk)
+    if len(chosen := _narrowed(file, hunk, len(old), list(free), earlier)) > 1:
+        lines = ", ".join(str(at + 1) for at in islice(free, _MOST_NAMED))
+        raise Misfit(f"fits in {len(free)} places (lines {lines}). {_NARROW_IT}")
+    return free[chosen[0]]
 
 
 def _context_lengths(hunk: Hunk) -> tuple[int, int]:
     """How many lines of context come before the hunk's first change, and after its last."""
     signs = "".join(sign for sign, _ in hunk.lines)
     return len(signs) - len(signs.lstrip()), len(signs) - len(signs.rstrip())
-
-
-def _changes_other_lines(start: int, end: int, earlier: list[_Placed]) -> bool:
-    for place in earlier:
-        lead, trail = _context_lengths(place.hunk)
-        other = (place.start + lead, place.end - trail)
-        if other == (start, end) or (other[0] < end and start < other[1]):
-            return False
-    return True
 
 
 def _insertion_point(file: _File, hunk: Hunk) -> list[int]:
@@ -192,7 +206,7 @@ def _hint(file: _File, old: list[str]) -> str:
     index, line = next(
         (index, line)
         for index, line in enumerate(old, start)
-        if index >= len(file.lines) or file.lines[index].rstrip() != line.rstrip()
+        if index >= len(file.lines) or _as_it_looks(file.lines[index]) != _as_it_looks(line)
     )
     mark_cut(line, _MOST_QUOTED)
     return (
@@ -206,7 +220,7 @@ def _rewritten(file: _File, placed: list[_Placed]) -> str:
     removed: set[int] = set()
     added: dict[int, list[str]] = {}
     final_newline = file.has_final_newline
-    for index, end, hunk in placed:
+    for index, end, _, hunk in placed:
         for sign, line in hunk.lines:
             if sign == "-":
                 removed.add(index)

@@ -62,7 +62,7 @@ class Plan:
             except ToolError as error:
                 raise ToolError(f"No file was changed. {error.message}", error.kind) from None
         if faults:
-            more = [f"There are {len(faults) - _MOST_FAULTS} more."] * (len(faults) > _MOST_FAULTS)
+            more = ["More may not fit."] * (len(faults) >= _MOST_FAULTS)
             raise ToolError("\n".join(["No file was changed.", *faults[:_MOST_FAULTS], *more]))
         self.changes = [
             Change(file, self._before[file], after)
