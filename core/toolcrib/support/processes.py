@@ -12,10 +12,13 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import cast
 
 from toolcrib.errors import ToolError
 from toolcrib.support.bounded import BoundedOutput
 from toolcrib.support.merging import MergedStreams
+from toolcrib.support.orphans import orphan_watcher
+from toolcrib.support.spawning import spawn
 
 # How long to keep reading after the exit, when a background child still holds the pipes.
 _DRAIN_SECONDS = 0.1
@@ -38,6 +41,9 @@ class _Collector(asyncio.SubprocessProtocol):
         self.output = {1: BoundedOutput(limit), 2: BoundedOutput(limit)}
         self.exited = asyncio.Event()
         self.drained = asyncio.Event()
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        orphan_watcher.add(cast(asyncio.SubprocessTransport, transport).get_pid())
 
     def pipe_data_received(self, fd: int, data: bytes) -> None:
         self.output[fd].write(data)
@@ -64,7 +70,8 @@ async def run_process(
 ) -> ProcessResult:
     """Run a program, with no shell and none of this process's standard streams.
 
-    A timeout or a cancellation ends the whole process tree.
+    A timeout or a cancellation ends the whole process tree. If this process is killed, the
+    program and its process group end too.
 
     Args:
         command: The program and its arguments.
@@ -83,24 +90,17 @@ async def run_process(
     Raises:
         ToolError: If the program cannot be started.
     """
-    starting = asyncio.create_task(
-        asyncio.get_running_loop().subprocess_exec(
-            lambda: _Collector(output_limit, on_output),
-            *(os.fspath(word) for word in command),
-            stdin=subprocess.DEVNULL if stdin is None else subprocess.PIPE,
-            cwd=cwd,
-            env=dict(env),
-            start_new_session=True,
-        )
-    )
+    child, words = _Collector(output_limit, on_output), [os.fspath(word) for word in command]
+    orphan_watcher.start()
+    starting = asyncio.create_task(spawn(child, words, env, cwd, has_input=stdin is not None))
     try:
         # Cancelled here, asyncio would end the child and leave what that had already started.
-        transport, child = await asyncio.shield(starting)
+        transport = await asyncio.shield(starting)
     except (OSError, ValueError) as error:
         raise ToolError(f"Could not start {os.fspath(command[0])!r}: {error}") from None
     except asyncio.CancelledError:
         with suppress(OSError, ValueError):
-            transport, child = await starting
+            transport = await starting
             end_process_tree(transport.get_pid())
             await _happens(child.exited, 5)
             transport.close()
@@ -108,9 +108,8 @@ async def run_process(
     pid = transport.get_pid()
     finished = False
     try:
-        if stdin is not None and isinstance(
-            pipe := transport.get_pipe_transport(0), asyncio.WriteTransport
-        ):
+        if stdin is not None:
+            pipe = cast(asyncio.WriteTransport, transport.get_pipe_transport(0))
             pipe.write(stdin)
             pipe.close()
         finished = await _happens(child.exited, timeout)
@@ -122,6 +121,9 @@ async def run_process(
             elif not keep_background and sys.platform != "win32":
                 with suppress(ProcessLookupError, PermissionError):
                     os.killpg(pid, signal.SIGKILL)
+                orphan_watcher.discard(pid)
+            else:
+                orphan_watcher.discard_when_gone(pid)
             await _happens(child.drained, _DRAIN_SECONDS)
         finally:
             transport.close()
@@ -155,6 +157,7 @@ def end_process_tree(pid: int) -> None:
             _signal(found, signal.SIGSTOP)
     finally:
         _signal(stopped, signal.SIGKILL)
+        orphan_watcher.discard(pid)
 
 
 def _signal(pids: set[int], number: int) -> None:
