@@ -2,14 +2,17 @@ import json
 import logging
 import random
 import traceback
+from collections import deque
 from contextlib import contextmanager
 from urllib.parse import quote, quote_plus
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from pydantic import SecretStr
 
 from tests.core.helpers import FORMATS
-from toolcrib import StatefulTool, StatelessTool, Tool, ToolContext, ToolError, hookimpl
+from toolcrib import StatefulTool, StatelessTool, Tool, Toolbox, ToolContext, ToolError, hookimpl
 from toolcrib.testing import scripted_response
 
 SECRET = "Xk7vQ2-Zq9w"
@@ -229,3 +232,24 @@ def test_a_common_word_as_a_password_leaves_definitions_usable(crib, password):
         box.mask(f"postgresql_query at postgresql://app:{password}@db/shop")
         == "postgresql_query at ***"
     )
+
+
+_PIECES = ["hunter22", 'pa"ss\\word', "12345678", "hunter", '"', "\\", ":", ",", "é", "\n", "x"]
+_TEXT = st.lists(st.sampled_from(_PIECES), max_size=4).map("".join)
+_DATA = st.recursive(
+    _TEXT | st.sampled_from([None, 1, 12345678]),
+    lambda inner: st.lists(inner, max_size=4) | st.dictionaries(_TEXT, inner, max_size=3),
+    max_leaves=8,
+)
+
+
+@settings(derandomize=True, database=None, deadline=None, max_examples=200)
+@given(data=st.lists(_DATA, max_size=4))
+def test_plain_json_is_masked_just_as_any_other_value_is(data):
+    """A deque is not JSON, so it takes the slow way through masking."""
+    tools = [Tool("plain", function=lambda: data), Tool("other", function=lambda: deque(data))]
+    with Toolbox(tools) as box:
+        for secret in _PIECES[:3]:
+            box.conceal(secret)
+        plain, other = box.call("plain"), box.call("other")
+    assert (plain.text, plain.data) == (other.text, other.data)

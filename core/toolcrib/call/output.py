@@ -38,7 +38,9 @@ class Output:
             if self._check is not None:
                 value = self._check(value)
             text = str(value) if type(value) is int else _plain_json(value)
-            if text is not None and not (masker.active and masker.suspects(text)):
+            if text is not None and masker.active:
+                text = masker.json_text(text)
+            if text is not None:
                 return ToolResult(value, text, UNPARSED, (), None, text)
             images: list[Image] = []
 

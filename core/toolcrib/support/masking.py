@@ -12,6 +12,7 @@ from typing import Any
 from toolcrib.concurrency.locks import holding
 from toolcrib.support.cuts import listener
 from toolcrib.support.jsondata import json_data
+from toolcrib.support.jsontext import with_strings_masked
 from toolcrib.support.spellings import Secret
 
 MASK = "***"
@@ -20,6 +21,7 @@ SHORTEST_SECRET = 4
 # A longer secret is also known in parts, since the text around a cut might not hold all of it.
 _LONGEST_WHOLE = 1024
 
+_END_OF_A_KEY = re.compile(r"[A-Za-z0-9+/=]{8,}")
 _SCALARS = frozenset({str, int, float, bool, type(None)})
 _AUTHORS_TEXT = ("description", "title", "default", "const", "enum", "examples", "pattern")
 _SECRET_WORDS = "password|passwd|secret|token|apikey|authorization|cookie|credential"
@@ -60,7 +62,8 @@ class Masker:
     def add(self, secret: str) -> None:
         """Mask this value, and on its own the password in a URL and each long line of a key."""
         values = {secret, secret.strip()}
-        values.update(line for line in map(str.strip, secret.splitlines()) if len(line) >= 16)
+        lines = map(str.strip, secret.splitlines())
+        values.update(line for line in lines if len(line) >= 16 or _END_OF_A_KEY.fullmatch(line))
         for line in secret.splitlines():
             if len(line) > _LONGEST_WHOLE:
                 starts = [*range(0, len(line) - _LONGEST_WHOLE, _LONGEST_WHOLE), -_LONGEST_WHOLE]
@@ -155,12 +158,20 @@ class Masker:
         masked: dict[str, Any] = self.data(data, by_key)
         return masked
 
+    def json_text(self, text: str) -> str | None:
+        """Compact JSON text with known values masked; None if that takes its parsed data."""
+        secrets = self.suspects(text)
+        if not secrets:
+            return text
+        anchors = {secret.anchor for secret in secrets}
+        return with_strings_masked(text, anchors, lambda string: _without(string, secrets))
+
     def safe_length(self, text: str) -> int:
         """How much of a text can be masked and shown now, whatever comes after it."""
         secrets = self._secrets() if self.active else ()
         safe = min((secret.unfinished_at(text) for secret in secrets), default=len(text))
         # A whole secret may overlap the start of another, and must not be cut either.
-        spans = [span for secret in secrets if secret.anchor in text for span in secret.spans(text)]
+        spans = [span for secret in secrets for span in secret.spans(text)]
         for start, end in sorted(spans, reverse=True):
             if start < safe < end:
                 safe = start
@@ -227,7 +238,7 @@ class CutSecrets:
 
 def _without(text: str, secrets: Sequence[Secret]) -> str:
     """The text with each secret replaced by the mask. Secrets that overlap share one."""
-    spans = [span for secret in secrets if secret.anchor in text for span in secret.spans(text)]
+    spans = [span for secret in secrets for span in secret.spans(text)]
     if not spans:
         return text
     kept, done = [], 0

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterator
 from functools import cached_property
 from itertools import groupby
 
@@ -25,23 +24,25 @@ class Secret:
 
     def __init__(self, value: str) -> None:
         self.value = value
+        self._reach = len(value) * _LONGEST_SPELLING
         self._runs = sorted(re.findall(r"[A-Za-z0-9]+", value), key=len, reverse=True)
         self.anchor: str = self._runs[0] if self._runs else ""
 
-    def spans(self, text: str) -> Iterator[tuple[int, int]]:
+    def spans(self, text: str) -> list[tuple[int, int]]:
         """Where each occurrence starts and ends. They may overlap."""
-        reach = len(self.value) * _LONGEST_SPELLING
+        spans: list[tuple[int, int]] = []
         at = text.find(self.anchor)
         while at >= 0:
-            start, end = max(at - reach, 0), at + 2 * reach
+            start, end = max(at - self._reach, 0), at + 2 * self._reach
             if all(text.find(run, start, end) >= 0 for run in self._runs[1:3]):
-                yield from (found.span() for found in self._pattern.finditer(text, start, end))
+                spans += [found.span() for found in self._pattern.finditer(text, start, end)]
             # That covered every occurrence whose anchor is within reach of this one.
-            at = text.find(self.anchor, at + reach)
+            at = text.find(self.anchor, at + self._reach)
+        return spans
 
     def unfinished_at(self, text: str) -> int:
         """Where a tail begins that more text could make into the secret; else the text's length."""
-        at = max(len(text) - len(self.value) * _LONGEST_SPELLING, 0)
+        at = max(len(text) - self._reach, 0)
         while found := self._start.search(text, at):
             if self._is_unfinished(text, found.start()):
                 return found.start()
