@@ -17,7 +17,7 @@ from toolcrib.build.surroundings import ProtectedPaths, Surroundings, checked_ca
 from toolcrib.build.views import ToolTable, check_rules
 from toolcrib.call.dispatch import NO_OPTIONS, Dispatcher
 from toolcrib.call.handle import ToolHandle
-from toolcrib.call.invocation import CallOptions, new_lock_scope
+from toolcrib.call.invocation import CallOptions, new_lock_scope, running
 from toolcrib.call.middleware import MiddlewareTable, ask_for_middleware
 from toolcrib.call.policy import ToolVerdicts
 from toolcrib.call.state import State
@@ -38,12 +38,11 @@ from toolcrib.tools.tool import Tool
 
 if TYPE_CHECKING:
     from toolcrib.call.stream import Respond
-    from toolcrib.contracts.event import Event
+    from toolcrib.contracts.event import Event, Listener
 
 _Path = str | os.PathLike[str]
 _Arguments = Mapping[str, Any] | str | None
 _Json = dict[str, Any]
-_OnEvent = Callable[["Event"], object]
 
 
 class Toolbox:
@@ -105,7 +104,7 @@ class Toolbox:
 
             opened = checked_store(store, session)
         self._session = SessionState(Records(opened, session), self._surroundings.root)
-        self._cleanup = Cleanup(self, self._masker)
+        self._cleanup = self._tools_cleanup = Cleanup(self, self._masker)
         self._base: Toolbox | None = None
         self._installed = catalogue()
         self._hooks = installed_hooks(self._installed)
@@ -144,6 +143,11 @@ class Toolbox:
     def caller(self) -> str | None:
         """Whom the calls are for, or None."""
         return self._surroundings.caller
+
+    @property
+    def context(self) -> Any:
+        """What tools get as `ToolContext.app`."""
+        return self._surroundings.app
 
     @property
     def mode(self) -> str:
@@ -207,7 +211,7 @@ class Toolbox:
         key: str | None = None,
         approve: Approver | None = None,
         progress: Progress | None = None,
-        on_event: _OnEvent | None = None,
+        on_event: Listener | None = None,
     ) -> ToolResult:
         """Call a tool. A fault of the tool's or the model's is in the result, and never raised.
 
@@ -234,7 +238,7 @@ class Toolbox:
         key: str | None = None,
         approve: Approver | None = None,
         progress: Progress | None = None,
-        on_event: _OnEvent | None = None,
+        on_event: Listener | None = None,
     ) -> ToolResult:
         """`call`, for async code. A sync tool runs in a thread."""
         if self._cleanup.closed:
@@ -251,7 +255,7 @@ class Toolbox:
         key: str | None = None,
         approve: Approver | None = None,
         progress: Progress | None = None,
-        on_event: _OnEvent | None = None,
+        on_event: Listener | None = None,
     ) -> list[_Json]:
         """Run every call in a model's response, and return the messages to append.
 
@@ -279,7 +283,7 @@ class Toolbox:
         key: str | None = None,
         approve: Approver | None = None,
         progress: Progress | None = None,
-        on_event: _OnEvent | None = None,
+        on_event: Listener | None = None,
     ) -> list[_Json]:
         """`respond`, for async code."""
         return await self._respond(
@@ -350,7 +354,7 @@ class Toolbox:
                 does not fit the tool or holds a secret. The call is then left as it was.
         """
         from toolcrib.call.pending import resolve
-        from toolcrib.sessions.decisions import checked_decision
+        from toolcrib.contracts.decisions import checked_decision
 
         words = (approved, reason, by, arguments, expires_in, remember)
         resolve(self._dispatcher, call_id, checked_decision(*words, self._masker))
@@ -416,6 +420,8 @@ class Toolbox:
             view._surroundings = view._surroundings._replace(app=context)
         view._cleanup = self._cleanup.for_view(view)
         tools, plugins = as_list(add), list(plugins)
+        if tools or plugins or (caller is None and context is None):
+            view._tools_cleanup = view._cleanup
         try:
             if tools or plugins:
                 view._binder = self._binder.for_view(view._cleanup)
@@ -442,7 +448,8 @@ class Toolbox:
 
     def on_close(self, callback: Callable[[], Any]) -> None:
         """Call a function, which may be async, when the toolbox closes in this process."""
-        self._cleanup.add(callback)
+        # What a tool opens under a view for one request belongs to an object that outlives it.
+        (self._cleanup if running.get() is None else self._tools_cleanup).add(callback)
 
     def close(self) -> None:
         """Close each tool, runner and plugin, newest first. It is safe to repeat."""

@@ -14,11 +14,11 @@ from toolcrib.call.failures import failure_of
 from toolcrib.call.invocation import Invocation
 from toolcrib.call.observers import notify_of_decision
 from toolcrib.call.policy import Policy, denial
-from toolcrib.contracts.call import Approve, Approver, Call, Deny
+from toolcrib.contracts.call import Approve, Approver, Call, Deny, checked_answer
+from toolcrib.contracts.decisions import Decision
 from toolcrib.discovery.hooks import Implementation
 from toolcrib.errors import ArgumentsError, AwaitingApproval, ToolError
 from toolcrib.sessions.approvals import Request, Spent
-from toolcrib.sessions.decisions import Decision, check_edit, checked_decision
 from toolcrib.sessions.fingerprints import digest
 from toolcrib.sessions.state import SessionState
 from toolcrib.support.masking import Masker
@@ -175,7 +175,7 @@ class Approval:
         if not isinstance(answer, Approve):
             return Decision(approved=False)
         try:
-            return checked_answer(answer, call, self._masker)
+            return checked_answer(answer, call)
         except ValueError as error:
             message = f"{call.tool.name} was not run: the approver's answer was not valid. {error}"
             raise ArgumentsError(message) from None
@@ -198,16 +198,6 @@ class Approval:
         tool, root = call.tool, call.context.root
         place = {"runner": tool.runner, "root": root and digest(str(root))}
         return {"tool": tool.name, "source": tool.source, "caller": call.caller, **place}
-
-
-def checked_answer(answer: Approve, call: Call, masker: Masker) -> Decision:
-    """The decision in a callback's answer. Raises `ValueError` just as `Toolbox.resolve` would."""
-    decision = checked_decision(
-        True, answer.reason, answer.by, answer.arguments, answer.expires_in, answer.remember, masker
-    )
-    if decision.arguments:
-        check_edit(decision.arguments, call.to_dict()["arguments"], call.tool.parameters, masker)
-    return decision
 
 
 def _request(invocation: Invocation) -> Request:

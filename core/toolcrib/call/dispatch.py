@@ -37,6 +37,7 @@ from toolcrib.tools.tool import Tool
 
 if TYPE_CHECKING:
     from toolcrib.call.approval import Approval
+    from toolcrib.contracts.event import Event, Listener
 
 NO_OPTIONS = CallOptions()
 
@@ -86,11 +87,10 @@ class Dispatcher:
         """Make one call. Only a cancellation or Ctrl-C is raised."""
         started = perf_counter()
         route = self._routes.get(name) or self._route_or_none(name)
-        if (
-            route is None
-            or route.direct is None
-            or not (options is NO_OPTIONS or options.are_plain)
-        ):
+        is_plain = (options is NO_OPTIONS or options.are_plain) and (
+            (parent := running.get()) is None or parent.options.on_event is None
+        )
+        if route is None or route.direct is None or not is_plain:
             return await self._perform_in_full(waiter, name, arguments, options, started)
         # The short cut: every step of the chain would do nothing for this call.
         cuts = listener.set(CutSecrets(self.masker)) if self.masker.active else None
@@ -214,7 +214,7 @@ class Dispatcher:
         return options._replace(
             approve=options.approve or parent.approve,
             progress=options.progress or parent.options.progress,
-            on_event=options.on_event or parent.options.on_event,
+            on_event=_both(options.on_event, parent.options.on_event),
             scope=options.scope or parent.inner_scope,
             group=options.group or parent.inner_group,
         )
@@ -322,3 +322,16 @@ class Dispatcher:
         if isinstance(error, ArgumentsError):
             return ArgumentsError(f"Invalid arguments for {tool.name}: {error}")
         return failure_of(f"Checking the arguments of {tool.name}", error, self.masker)
+
+
+def _both(first: Listener | None, second: Listener | None) -> Listener | None:
+    if first is None or second is None or first == second:
+        return first or second
+
+    def tell_both(event: Event) -> None:
+        try:
+            first(event)
+        finally:
+            second(event)
+
+    return tell_both

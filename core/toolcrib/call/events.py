@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import logging
 import threading
-from collections.abc import Callable
 from typing import Any
 
 from toolcrib.call.output import redacted
 from toolcrib.contracts.call import Call
-from toolcrib.contracts.event import Event
+from toolcrib.contracts.event import Event, Listener
 from toolcrib.errors import AwaitingApproval, describe_exception
 from toolcrib.result import ToolResult
 from toolcrib.support.jsondata import encodable
@@ -19,10 +18,11 @@ from toolcrib.support.masking import Masker
 class CallEvents:
     """Makes the masked events of one call. Its tool may report from several threads."""
 
-    def __init__(self, call: Call, listener: Callable[[Event], object], masker: Masker) -> None:
+    def __init__(self, call: Call, listener: Listener, masker: Masker) -> None:
         self._call = call
         self._listener = listener
         self._masker = masker
+        self._mask_name = masker.text
         self._held_back = ""
         self._has_ended = False
         self._lock = threading.RLock()
@@ -65,7 +65,7 @@ class CallEvents:
         return self._masker.for_observers(arguments).arguments(arguments, by_key=True)
 
     def _send(self, type: str, **data: Any) -> None:
-        call, mask = self._call, self._masker.text
+        call, mask = self._call, self._mask_name
         about = {
             "call_id": call.id,
             "model_call_id": call.model_call_id and mask(call.model_call_id),
@@ -77,5 +77,5 @@ class CallEvents:
                 if not self._has_ended:
                     self._listener(Event(type, {**about, **data}))
         except Exception as error:
-            cause = mask(describe_exception(error))
+            cause = self._masker.text(describe_exception(error))
             logging.getLogger("toolcrib").warning("The on_event callback raised %s", cause)

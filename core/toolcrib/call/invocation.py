@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -17,7 +17,7 @@ from toolcrib.support.context import Progress
 from toolcrib.tools.tool import spec_of
 
 if TYPE_CHECKING:
-    from toolcrib.contracts.event import Event
+    from toolcrib.contracts.event import Listener
 
 
 class CallOptions(NamedTuple):
@@ -33,7 +33,7 @@ class CallOptions(NamedTuple):
     key: str | None = None
     approve: Approver | None = None
     progress: Progress | None = None
-    on_event: Callable[[Event], object] | None = None
+    on_event: Listener | None = None
     scope: str | None = None
     locks: LockScope | None = None
     model_call_id: str | None = None

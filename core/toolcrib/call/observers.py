@@ -15,7 +15,7 @@ from toolcrib.result import ToolResult
 from toolcrib.support.masking import Masker
 
 if TYPE_CHECKING:
-    from toolcrib.sessions.decisions import Decision
+    from toolcrib.contracts.decisions import Decision
 
 
 def notify(

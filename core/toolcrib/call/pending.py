@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from toolcrib.call.dispatch import Dispatcher
 from toolcrib.call.observers import notify_of_decision
-from toolcrib.sessions.decisions import Decision, check_edit
+from toolcrib.contracts.decisions import Decision, check_edit
 from toolcrib.sessions.records import Items
 
 

@@ -49,9 +49,6 @@ def describe(call: Mapping[str, Any]) -> str:
 
 
 def approve_at_terminal(call: Call) -> Approve | Deny:
-    from toolcrib.call.approval import checked_answer
-    from toolcrib.toolbox import dispatcher_of
-
     with _one_at_a_time:
         clear_progress()
         shown = call.to_dict()
@@ -62,7 +59,7 @@ def approve_at_terminal(call: Call) -> Approve | Deny:
             try:
                 answer = _understood(_read_line().strip())
                 if isinstance(answer, Approve):
-                    checked_answer(answer, call, dispatcher_of(call.toolbox).masker)
+                    answer.check(call)
             except ValueError as error:
                 click.echo(printable(str(error)), err=True)
             else:

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from datetime import datetime
     from pathlib import Path
 
+    from toolcrib.contracts import decisions
     from toolcrib.result import ToolResult
     from toolcrib.support.context import ToolContext
     from toolcrib.support.masking import Masker
@@ -54,6 +55,10 @@ class Approve:
     arguments: Mapping[str, Any] | None = None
     remember: bool = False
     expires_in: float | None = None
+
+    def check(self, call: Call) -> None:
+        """Raise `ValueError` if this would not do for the call, so that a form can ask again."""
+        checked_answer(self, call)
 
 
 @dataclass(repr=False, eq=False, slots=True)
@@ -142,6 +147,19 @@ class Call:
     def __repr__(self) -> str:
         arguments = self._masker.arguments(self.arguments, by_key=True)
         return f"<Call {self.id} {self._masker.text(self.tool.name)} {arguments}>"
+
+
+def checked_answer(answer: Approve, call: Call) -> decisions.Decision:
+    """The decision in a callback's answer. Raises `ValueError` just as `Toolbox.resolve` would."""
+    from toolcrib.contracts.decisions import check_edit, checked_decision
+
+    masker = call._masker  # noqa: SLF001 (plugins must not come to rely on it)
+    decision = checked_decision(
+        True, answer.reason, answer.by, answer.arguments, answer.expires_in, answer.remember, masker
+    )
+    if decision.arguments:
+        check_edit(decision.arguments, call.to_dict()["arguments"], call.tool.parameters, masker)
+    return decision
 
 
 class ApprovalRequired(Exception):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -34,3 +35,6 @@ class Event:
     def to_dict(self) -> dict[str, Any]:
         """The event as JSON data, with the keys `type` and `data`."""
         return {"type": self.type, "data": json_data(self.data)}
+
+
+Listener = Callable[[Event], object]

@@ -58,6 +58,8 @@ class Implementation:
 
 class _Manager(pluggy.PluginManager):
     def parse_hookimpl_opts(self, plugin: object, name: str) -> Any:
+        if name.startswith("__"):
+            return None
         member = inspect.getattr_static(plugin, name, None)
         if not (inspect.isfunction(member) or isinstance(member, staticmethod | classmethod)):
             return None

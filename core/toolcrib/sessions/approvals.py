@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from typing import NamedTuple
 
-from toolcrib.sessions.decisions import Decision, check_repeat, merged
+from toolcrib.contracts.decisions import Decision, check_repeat, merged
 from toolcrib.sessions.fingerprints import digest
 from toolcrib.sessions.records import Items, Records, belongs_to
 from toolcrib.sessions.remembered import Remembered

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from toolcrib.sessions.decisions import Decision
+from toolcrib.contracts.decisions import Decision
 from toolcrib.sessions.records import Items, Records
 
 _KEY = "remembered"

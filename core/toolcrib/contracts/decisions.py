@@ -9,8 +9,9 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from toolcrib.errors import ToolError
-from toolcrib.sessions.records import Items
 from toolcrib.support.masking import MASK, Masker
+
+Items = dict[str, Any]
 
 
 class Decision(NamedTuple):
