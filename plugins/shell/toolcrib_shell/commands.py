@@ -2,12 +2,11 @@
 
 import shutil
 from collections.abc import Sequence
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from toolcrib import ToolContext, ToolError
 from toolcrib_shell.bases import LaunchingTool, PythonLaunchingTool
+from toolcrib_shell.forks import scratch_folder
 from toolcrib_shell.launching import (
     MAX_OUTPUT,
     MAX_TIMEOUT,
@@ -114,8 +113,8 @@ class RunPythonTool(PythonLaunchingTool):
             timeout: Seconds to wait before ending it.
         """
         # A real file, because `inspect` and `multiprocessing` read the source again.
-        with TemporaryDirectory(prefix="toolcrib-", ignore_cleanup_errors=True) as folder:
-            snippet = Path(folder, "snippet.py")
+        with scratch_folder() as folder:
+            snippet = folder / "snippet.py"
             snippet.write_bytes(encoded(code, "code"))
             return await self._launcher.run(
                 [*python_command(context, self._python, "run_file.py"), str(snippet)],

@@ -12,6 +12,7 @@ from pydantic import Field
 
 from toolcrib import ToolContext, ToolError
 from toolcrib.support import child_environment, run_process
+from toolcrib_shell.fragments import mark_fragments
 from toolcrib_shell.leftovers import Leftovers
 from toolcrib_shell.results import Outcome, result_of, timeout_error
 
@@ -40,6 +41,11 @@ class Launcher:
         # one that a call left behind could hide a quick edit from the next.
         passed_on = child_environment(context.environ, self.env, self.secrets)
         return {"PYTHONDONTWRITEBYTECODE": "1", **passed_on}
+
+    def mark_fragments(self, context: ToolContext, *texts: str) -> None:
+        """Have the toolbox mask the pieces of passed-on secrets that a program left in its text."""
+        declared = {*self.env, *self.secrets, *map(str.upper, self.secrets)}
+        mark_fragments(filter(None, map(context.environ.get, declared)), *texts)
 
     def limited(self, timeout: float) -> float:
         return min(timeout, self._max_timeout)
@@ -76,6 +82,7 @@ class Launcher:
             keep_background=True,
         )
         outcome = Outcome(ended.return_code, ended.stdout, ended.stderr)
+        self.mark_fragments(context, ended.stdout, ended.stderr)
         if ended.timed_out:
             what_next = f"It was ended, with all that it started. {self.advice(timeout)}"
             raise timeout_error(timeout, what_next, outcome)

@@ -11,19 +11,35 @@ import selectors
 import signal
 import subprocess
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import Future
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future, wait
+from contextlib import suppress
+from io import FileIO
 from pathlib import Path
-from typing import IO
+from typing import IO, Any, NamedTuple
 
 from toolcrib import ToolError
-from toolcrib.support import BoundedOutput, end_process_tree
-from toolcrib_shell.leftovers import end_followers
+from toolcrib.support import end_process_tree
+from toolcrib_shell.forks import close_in_forks
+from toolcrib_shell.leftovers import end_followers, session_members
 from toolcrib_shell.results import Outcome
+from toolcrib_shell.streams import HoldBack, Portion, Unread, unfinished_character
 
 # No pipe holds more, so one read takes all that was written before it.
 _PIPE_SIZE = 1 << 20
+# How long a killed process gets to be gone.
+_DYING_SECONDS = 5
+
+
+class Answer(NamedTuple):
+    """An exit status, and what was printed since the answer before."""
+
+    status: int
+    stdout: Portion
+    stderr: Portion
+
+    def outcome(self) -> Outcome:
+        return Outcome(self.status, self.stdout.text(), self.stderr.text())
 
 
 class LiveProcess:
@@ -40,21 +56,22 @@ class LiveProcess:
         cwd: Path,
         output_limit: int,
     ) -> None:
-        status_read, self._status_fd = os.pipe()
+        status_read, status_write = os.pipe()
         try:
             self._process = subprocess.Popen(
-                command(self._status_fd),
+                command(status_write),
+                bufsize=0,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
-                pass_fds=[self._status_fd],
+                pass_fds=[status_write],
                 env=env,
                 cwd=cwd,
                 start_new_session=True,
             )
         except BaseException as error:
             os.close(status_read)
-            os.close(self._status_fd)
+            os.close(status_write)
             if isinstance(error, OSError | ValueError):
                 raise ToolError(f"Could not start the session: {error}") from None
             raise
@@ -62,18 +79,26 @@ class LiveProcess:
         self.exit_code: int | None = None
         self._stdin = self._process.stdin
         self._streams = (self._process.stdout, self._process.stderr)
-        self._limit = output_limit
-        self._output = self._new_output()
+        self._statuses = FileIO(status_read, "r")
+        self._status_writer = FileIO(status_write, "w")
+        close_in_forks(self._stdin, *self._streams, self._statuses, self._status_writer)
+        self._host = os.getpid()
+        self._watcher = _start_watcher(self._process.pid)
+        self._output = {stream: Unread(output_limit) for stream in self._streams}
         self._lock = threading.Lock()
-        self._answer: Future[Outcome] | None = None
-        self._pump = threading.Thread(target=self._read, args=(status_read,), daemon=True)
-        self._pump.start()
+        self._answer: Future[Answer] | None = None
+        self._ended: Future[None] = _uncancellable()
+        threading.Thread(target=self._read, daemon=True).start()
         threading.Thread(target=self._reap, daemon=True).start()
 
-    def send(self, request: bytes) -> Future[Outcome]:
+    @property
+    def is_inherited(self) -> bool:
+        """Whether this is a forked copy of the host, which must leave the process alone."""
+        return os.getpid() != self._host
+
+    def send(self, request: bytes) -> Future[Answer]:
         """Hand over a request. The answer comes when it is done, or when the process ends."""
-        answer: Future[Outcome] = Future()
-        answer.set_running_or_notify_cancel()  # Giving up on a wait must not cancel it.
+        answer: Future[Answer] = _uncancellable()
         with self._lock:
             if self.exit_code is not None:
                 answer.set_result(self._take(self.exit_code))
@@ -90,40 +115,54 @@ class LiveProcess:
             end_followers(self._process.pid)
 
     def end(self) -> None:
-        if self._process.returncode is None:
-            end_process_tree(self._process.pid)
-        self._pump.join(5)
+        """End it, with all that it started."""
+        if not self.is_inherited:
+            self._kill()
+            wait([self._ended], _DYING_SECONDS)
+
+    async def aend(self) -> None:
+        """The same, without holding up the event loop while it dies."""
+        self._kill()
+        await arrives(self._ended, _DYING_SECONDS)
 
     def unread(self) -> Outcome:
         """What was printed since the last answer."""
         with self._lock:
-            return self._take(self.exit_code or 0)
+            answer = self._take(self.exit_code or 0)
+        return answer.outcome()
 
-    def _new_output(self) -> dict[IO[bytes], BoundedOutput]:
-        return {stream: BoundedOutput(self._limit) for stream in self._streams}
+    def _kill(self) -> None:
+        if self._process.returncode is None:
+            end_process_tree(self._process.pid)
 
-    def _take(self, status: int) -> Outcome:
-        (stdout, stderr), self._output = self._output.values(), self._new_output()
-        return Outcome(status, stdout.text, stderr.text)
+    def _take(self, status: int, hold_back: HoldBack | None = None) -> Answer:
+        return Answer(status, *(output.take(hold_back) for output in self._output.values()))
+
+    def _half_written_character(self, recent: bytes) -> int:
+        """The bytes of a character that a background job may be about to finish."""
+        count = unfinished_character(recent)
+        return count if count and len(session_members(self._process.pid)) > 1 else 0
 
     def _write(self, request: bytes) -> None:
         with suppress(OSError, ValueError):  # It has ended, which the answer will say.
-            self._stdin.write(request)
-            self._stdin.flush()
+            while request:
+                request = request[self._stdin.write(request) :]
 
     def _reap(self) -> None:
         try:
-            with _tied_to_this_process(self._process.pid):
-                self._process.wait()
+            self._process.wait()
+            if self._watcher is not None:
+                self._watcher.kill()
+                self._watcher.communicate()
             end_process_tree(self._process.pid)
         finally:
             # The end of the pipe would not do as a sign: a stray daemon may hold it open.
-            os.write(self._status_fd, b"\nended\n")
-            os.close(self._status_fd)
+            with self._status_writer:
+                self._status_writer.write(b"\nended\n")
 
-    def _read(self, status_read: int) -> None:
+    def _read(self) -> None:
         """Read all the time, so that a background job never blocks on a full pipe."""
-        with selectors.DefaultSelector() as selector, open(status_read, "rb", 0) as statuses:
+        with selectors.DefaultSelector() as selector, self._statuses as statuses:
             for stream in (*self._streams, statuses):
                 os.set_blocking(stream.fileno(), False)
                 selector.register(stream, selectors.EVENT_READ)
@@ -139,6 +178,7 @@ class LiveProcess:
         for stream in (*self._streams, self._stdin):
             with suppress(OSError):
                 stream.close()
+        self._ended.set_result(None)
 
     def _collect(self, stream: IO[bytes], selector: selectors.BaseSelector) -> None:
         with suppress(BlockingIOError):
@@ -153,15 +193,15 @@ class LiveProcess:
         status = int(word) if word.isdigit() else self.exit_code
         if self._answer is not None and status is not None:
             answer, self._answer = self._answer, None
-            answer.set_result(self._take(status))
+            answer.set_result(self._take(status, self._half_written_character))
 
 
-@contextmanager
-def _tied_to_this_process(group: int) -> Iterator[None]:
-    """Have a process group killed if this process dies, even with no chance to clean up."""
+def _start_watcher(group: int) -> subprocess.Popen[bytes] | None:
+    """A shell that kills a process group if this process dies, even with no chance to clean up."""
     try:
         watcher = subprocess.Popen(
             ["/bin/sh", "-c", f"read _; kill -s KILL -- -{group}"],
+            bufsize=0,
             stdin=subprocess.PIPE,  # Its end is the sign.
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
@@ -170,16 +210,20 @@ def _tied_to_this_process(group: int) -> Iterator[None]:
             start_new_session=True,
         )
     except OSError:  # An image with no shell can still have a Python session.
-        watcher = None
-    try:
-        yield
-    finally:
-        if watcher is not None:
-            watcher.kill()
-            watcher.communicate()
+        return None
+    assert watcher.stdin is not None
+    close_in_forks(watcher.stdin)
+    return watcher
 
 
-async def arrives(answer: Future[Outcome], timeout: float) -> bool:
+def _uncancellable() -> Future[Any]:
+    """A future that is not cancelled when someone gives up waiting for it."""
+    future: Future[Any] = Future()
+    future.set_running_or_notify_cancel()
+    return future
+
+
+async def arrives(answer: Future[Any], timeout: float) -> bool:
     waiting = asyncio.wrap_future(answer)
     try:
         await asyncio.wait([waiting], timeout=timeout)

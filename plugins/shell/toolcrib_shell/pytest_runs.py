@@ -5,11 +5,12 @@ import os
 import re
 import shlex
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from toolcrib import ToolContext, ToolError
+from toolcrib.support import mark_cut
 from toolcrib_shell.bases import PythonLaunchingTool
+from toolcrib_shell.forks import scratch_folder
 from toolcrib_shell.launching import (
     Seconds,
     encoded,
@@ -18,7 +19,7 @@ from toolcrib_shell.launching import (
 )
 
 _TALLY = re.compile(r"^(?:=+ )?((?:\d+ \w|no tests )[^\n]* in [\d.]+s[^\n=]*?)(?: =+)?$", re.M)
-_LARGEST_REPORT = 2_000_000
+_LARGEST_REPORT = 40_000_000
 
 
 class RunPytestTool(PythonLaunchingTool):
@@ -54,8 +55,8 @@ class RunPytestTool(PythonLaunchingTool):
         targets = [] if test_path is None else [_target(context, cwd, test_path)]
         arguments = [*targets, *(["-v"] if verbose else []), *(args or ())]
         command = python_command(context, self._python, "report_pytest.py")
-        with TemporaryDirectory(prefix="toolcrib-", ignore_cleanup_errors=True) as folder:
-            path = Path(folder, "report.json")
+        with scratch_folder() as folder:
+            path = folder / "report.json"
             result = await self._launcher.run(
                 [*command, str(path), "--color=no", *arguments], context, cwd=cwd, timeout=timeout
             )
@@ -66,6 +67,10 @@ class RunPytestTool(PythonLaunchingTool):
                 "project's interpreter in the setting `python`.",
                 "not_configured",
             )
+        self._launcher.mark_fragments(context, *(found["message"] for found in report["failures"]))
+        for text, at in report.pop("cuts", ()):
+            self._launcher.mark_fragments(context, text)
+            mark_cut(text, at)
         output = {stream: result.pop(stream) for stream in ("stdout", "stderr")}
         return {
             **result,

@@ -20,8 +20,8 @@ from toolcrib_shell.launching import (
     python_command,
     working_folder,
 )
-from toolcrib_shell.live import LiveProcess, arrives
-from toolcrib_shell.results import Outcome, output_so_far, result_of, timeout_error
+from toolcrib_shell.live import Answer, LiveProcess, arrives
+from toolcrib_shell.results import output_so_far, result_of, timeout_error
 
 _LOST = "The session's state was lost: its variables, working directory and child processes."
 _STARTS_ANEW = f"{_LOST} The next call starts a new one."
@@ -57,9 +57,11 @@ class _Session(StatefulTool):
     async def _run(
         self, context: ToolContext, request: bytes, timeout: float, restart: bool
     ) -> dict[str, Any]:
+        if self._live is not None and self._live.is_inherited:
+            self._live = None
         if restart:
-            self.reset()
-        self._refuse_if_lost()
+            await self._end()
+        self._refuse_if_lost(context)
         is_new = self._live is None
         live = self._live = self._live or self._start(context)
         timeout = self._launcher.limited(timeout)
@@ -73,8 +75,9 @@ class _Session(StatefulTool):
         if not in_time:
             await self._stop(live, answer)
         if lost := live.exit_code is not None or not answer.done():
-            self.reset()
-        outcome = answer.result() if answer.done() else live.unread()
+            self._live = None
+        outcome = answer.result().outcome() if answer.done() else live.unread()
+        self._launcher.mark_fragments(context, outcome.stdout, outcome.stderr)
         if not in_time:
             what_next = f"{_STARTS_ANEW if lost else _KEPT} {self._launcher.advice(timeout)}"
             raise timeout_error(timeout, what_next, outcome)
@@ -90,25 +93,30 @@ class _Session(StatefulTool):
             self._launcher.max_output,
         )
 
-    def _refuse_if_lost(self) -> None:
+    async def _end(self) -> None:
+        live, self._live = self._live, None
+        if live is not None:
+            await live.aend()
+
+    def _refuse_if_lost(self, context: ToolContext) -> None:
         # Run unawares in a new shell, `rm -r "$BUILD"/*` would mean something else.
         if self._live is not None and self._live.exit_code is not None:
-            last = self._live.unread()
-            self.reset()
+            last, self._live = self._live.unread(), None
+            self._launcher.mark_fragments(context, last.stdout, last.stderr)
             raise ToolError(
                 f"Nothing was run, because the process has ended (status {last.return_code}) "
                 f"since the last result. {_LOST} Set up what you need, and send this again."
                 f"{output_so_far(last)}"
             )
 
-    async def _stop(self, live: LiveProcess, answer: Future[Outcome]) -> None:
+    async def _stop(self, live: LiveProcess, answer: Future[Answer]) -> None:
         try:
             if self._survives_interrupt:
                 live.interrupt()
                 await arrives(answer, _GRACE_SECONDS)
         finally:
             if not answer.done():
-                live.end()
+                await live.aend()
 
 
 class ShellSessionTool(_Session):

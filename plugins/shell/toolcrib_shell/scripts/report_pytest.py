@@ -11,6 +11,8 @@ from typing import Any
 
 # With the output, the failures must fit in what a model is shown.
 ROOM = 25_000
+# How much text on each side of a cut the toolbox needs, to mask a secret that lies across it.
+MARGIN = 4096
 COUNTS = {
     "passed": "passed",
     "failed": "failed",
@@ -22,11 +24,15 @@ COUNTS = {
 }
 
 
-def shortened(text: str, length: int = 500) -> str:
-    return text if len(text) <= length else text[:length] + " [...]"
+def shortened(text: str, cuts: list[tuple[str, int]], length: int = 500) -> str:
+    if len(text) <= length:
+        return text
+    before = text[:length][-MARGIN:]
+    cuts.append((before + text[length : length + MARGIN], len(before)))
+    return text[:length] + " [...]"
 
 
-def describe(report: Any, message_length: int) -> dict[str, Any]:
+def describe(report: Any, message_length: int, cuts: list[tuple[str, int]]) -> dict[str, Any]:
     crash = getattr(report.longrepr, "reprcrash", None)
     if crash:
         file, line, message = str(crash.path), crash.lineno, crash.message
@@ -36,20 +42,20 @@ def describe(report: Any, message_length: int) -> dict[str, Any]:
         marked = [text[1:].strip() for text in message.splitlines() if text.startswith("E  ")]
         message = "\n".join(marked) or message
     return {
-        "test": shortened(report.nodeid),
+        "test": shortened(report.nodeid, cuts),
         "phase": report.when,
-        "file": shortened(file),
+        "file": shortened(file, cuts),
         "line": line,
-        "message": shortened(message, message_length),
+        "message": shortened(message, cuts, message_length),
     }
 
 
-def describe_what_fits(reports: list[Any]) -> list[dict[str, Any]]:
+def describe_what_fits(reports: list[Any], cuts: list[tuple[str, int]]) -> list[dict[str, Any]]:
     """The more failures there are, the shorter each message is."""
     room = ROOM
     failures = []
     for report in reports:
-        failure = describe(report, max(100, ROOM // 3 // len(reports)))
+        failure = describe(report, max(100, ROOM // 3 // len(reports)), cuts)
         room -= len(json.dumps(failure, ensure_ascii=False))
         if room < 0:
             break
@@ -70,12 +76,14 @@ class Reporter:
         if stats is None:
             return
         reports = [*stats.get("failed", ()), *stats.get("error", ())]
-        failures = describe_what_fits(reports)
+        cuts: list[tuple[str, int]] = []
+        failures = describe_what_fits(reports, cuts)
         self.write(
             {
                 "counts": {name: len(stats.get(key, ())) for name, key in COUNTS.items()},
                 "failures": failures,
                 "failures_left_out": len(reports) - len(failures),
+                "cuts": cuts,
             }
         )
 
