@@ -1,27 +1,42 @@
 """Reading a response's body in bounded memory."""
 
+import asyncio
+import codecs
 import re
 import zlib
 from collections.abc import AsyncGenerator, AsyncIterator
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from typing import NamedTuple
 
 import httpx
 from w3lib.encoding import html_to_unicode
 
 from toolcrib import ToolError
+from toolcrib_web.cutting import MARGIN, start_of
 
 _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1a]")
 _STEP = 1 << 16
+# How long to wait for the bytes past a limit, which are only looked at.
+_MARGIN_SECONDS = 2
 _GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
 
 
 class Reply(NamedTuple):
+    """A response.
+
+    Attributes:
+        beyond: The bytes that follow a body which was cut at its limit.
+    """
+
     url: httpx.URL
     status: int
     headers: httpx.Headers
     body: bytes
-    truncated: bool
+    beyond: bytes = b""
+
+    @property
+    def truncated(self) -> bool:
+        return bool(self.beyond)
 
     @property
     def media_type(self) -> str:
@@ -42,10 +57,18 @@ class Reply(NamedTuple):
 
     @property
     def text(self) -> str:
+        return start_of(*self.decoded())
+
+    def decoded(self) -> tuple[str, int]:
+        """All that was read as text, and how many whole characters of it are within the limit."""
         declared = self.headers.get("content-type")
         if declared and not self.media_type.endswith(("html", "xml")):
             declared += "; charset=utf-8"  # The first one counts. A <meta> tag here is just text.
-        return html_to_unicode(declared, self.body)[1]
+        encoding, text = html_to_unicode(declared, self.body + self.beyond)
+        if not self.beyond:
+            return text, len(text)
+        within = codecs.getincrementaldecoder(encoding)("replace").decode(self.body)
+        return text, len(within.removeprefix("\ufeff"))
 
 
 async def read(response: httpx.Response, url: httpx.URL, limit: int) -> Reply:
@@ -55,9 +78,18 @@ async def read(response: httpx.Response, url: httpx.URL, limit: int) -> Reply:
         async for chunk in chunks:
             body += chunk
             if len(body) > limit:
+                await _read_margin(chunks, body, limit + MARGIN)
                 break
-    kept = bytes(body[:limit])
-    return Reply(url, response.status_code, response.headers, kept, len(body) > limit)
+    kept, beyond = bytes(body[:limit]), bytes(body[limit:])
+    return Reply(url, response.status_code, response.headers, kept, beyond)
+
+
+async def _read_margin(chunks: AsyncIterator[bytes], body: bytearray, size: int) -> None:
+    """Read on a little, since a secret across the cut is recognised only with its other half."""
+    with suppress(OSError, httpx.TransportError, ToolError):  # The reply is whole without it.
+        async with asyncio.timeout(_MARGIN_SECONDS):
+            while len(body) < size and (chunk := await anext(chunks, None)) is not None:
+                body += chunk
 
 
 async def _decoded(response: httpx.Response) -> AsyncGenerator[bytes]:
@@ -72,8 +104,8 @@ async def _decoded(response: httpx.Response) -> AsyncGenerator[bytes]:
     async for chunk in raw:
         if chunk and encoding not in ("", "identity", "none", "utf-8"):
             raise ToolError(
-                f"The server packed its reply as {encoding[:50]!r}, though only gzip was asked "
-                "for. It cannot be read."
+                f"The server packed its reply as {start_of(encoding, 50)!r}, though only gzip "
+                "was asked for. It cannot be read."
             )
         yield chunk
 

@@ -9,6 +9,7 @@ from pydantic import Field, Secret, SecretStr
 
 from toolcrib import StatelessTool, ToolError
 from toolcrib_web.bodies import Reply
+from toolcrib_web.cutting import start_of
 from toolcrib_web.guard import Guard, parse_url
 from toolcrib_web.headers import HeadersByHost, HostHeaders, harmless, reveal
 from toolcrib_web.hosts import host_of, port_of
@@ -99,7 +100,7 @@ def _as_response(reply: Reply, request: httpx.Request) -> httpx.Response:
 
 
 def _redirected(error: ToolError, target: str) -> ToolError:
-    message = f"The request was sent, and redirected to {target[:200]}. {error.message}"
+    message = f"The request was sent, and redirected to {start_of(target, 200)}. {error.message}"
     return ToolError(message, error.kind)
 
 

@@ -25,7 +25,7 @@ def limit_resources() -> None:
                 resource.setrlimit(kind, (most, hard))
 
 
-def convert(html: str, url: str, limit: int) -> dict[str, Any]:
+def convert(html: str, url: str, limit: int, title_limit: int) -> dict[str, Any]:
     import html_to_markdown as library
 
     options = library.ConversionOptions(
@@ -43,11 +43,7 @@ def convert(html: str, url: str, limit: int) -> dict[str, Any]:
     title = document.title if document else None
     text = _FRONT_MATTER.sub("", text).strip()
     too_deep = any(w.kind == library.WarningKind.DEPTH_LIMIT_EXCEEDED for w in result.warnings)
-    return {
-        "title": title[:300] if title else None,
-        "text": text[:limit],
-        "truncated": too_deep or len(text) > limit,
-    }
+    return {"title": (title or "")[:title_limit], "text": text[:limit], "too_deep": too_deep}
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ import httpx
 
 from toolcrib import ToolError
 from toolcrib_web import addresses
+from toolcrib_web.cutting import start_of
 from toolcrib_web.hosts import host_of, patterns, port_of
 
 _LONGEST_URL = 16_000
@@ -24,7 +25,8 @@ def parse_url(text: str, base: httpx.URL | None = None) -> httpx.URL:
         if not 0 < port_of(url) < 65536:
             raise ValueError("its port is out of range")
     except (httpx.InvalidURL, ValueError) as error:
-        raise ToolError(f"{text[:200]!r} is no usable URL: {error}.", "invalid_arguments") from None
+        fault = f"{start_of(text, 200)!r} is no usable URL: {error}."
+        raise ToolError(fault, "invalid_arguments") from None
     if url.userinfo:
         raise ToolError(
             "A URL cannot hold a user name or password. Credentials belong in the setting "

@@ -8,6 +8,7 @@ from pydantic import SecretStr
 
 from toolcrib import ToolError
 from toolcrib_web import addresses
+from toolcrib_web.cutting import start_of
 from toolcrib_web.hosts import HostPattern, host_of
 
 HeadersByHost = Mapping[str, Mapping[str, str | SecretStr]]
@@ -33,7 +34,7 @@ def checked(headers: Mapping[str, str]) -> dict[str, str]:
     found = {}
     for name, value in headers.items():
         if not _NAME.fullmatch(name):
-            raise ValueError(f"{name[:100]!r} is not a header's name.")
+            raise ValueError(f"{start_of(name, 100)!r} is not a header's name.")
         if not _VALUE.fullmatch(value.strip()):
             raise ValueError(f"The header {name} must be one line of ASCII. Encode its value.")
         if _RESERVED.fullmatch(name.lower()):

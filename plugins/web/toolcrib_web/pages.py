@@ -1,18 +1,24 @@
 """Reading a web page, a part at a time."""
 
+import html
+import re
 import time
+from collections.abc import Iterable
 from functools import cached_property
 from typing import Annotated, Any
 
 from pydantic import Field
 
 from toolcrib import ToolError
+from toolcrib.support import listen_for_cuts, mark_cut
 from toolcrib_web.client import GuardedTool, Seconds
+from toolcrib_web.cutting import MARGIN, start_of
 from toolcrib_web.guard import parse_url
 from toolcrib_web.markdown import Page, to_markdown
 from toolcrib_web.wire import deadline
 
 _ACCEPT = "text/html,application/xhtml+xml,text/*;q=0.9,*/*;q=0.5"
+_HALF_AN_ENTITY = re.compile(r"&#?\w{0,32}\Z")
 _PAGES_KEPT = 4
 _KEPT_SECONDS = 600
 
@@ -43,14 +49,17 @@ class FetchWebPageTool(GuardedTool):
         page = self._recall(url) if start else None
         if page is None:
             async with deadline(timeout, "Try again, raise `timeout`, or use another page."):
-                page = await self._fetch(url)
+                page = await self._fetch_with_cuts(url)
             self._remember(url, page)
+        else:
+            _mark_all(page.cuts)
         total = len(page.text)
         if start and start >= total:
             raise ToolError(
                 f"The page has {total:,} characters, so `start` must be less.", "invalid_arguments"
             )
         end = _end_of_part(page.text, start, max_chars)
+        _mark_all([(page.text, start), (page.text, end)])
         notes = []
         if end < total:
             notes.append(f"For more, call again with start={end}.")
@@ -69,6 +78,15 @@ class FetchWebPageTool(GuardedTool):
             "content": page.text[start:end],
         }
 
+    async def _fetch_with_cuts(self, url: str) -> Page:
+        """The cuts stay with the page, because each call that reads a part must mark them."""
+        cuts: list[tuple[str, int]] = []
+        try:
+            with listen_for_cuts(lambda text, at: cuts.append((text, at))):
+                return (await self._fetch(url))._replace(cuts=cuts)
+        finally:
+            _mark_all(cuts)
+
     async def _fetch(self, url: str) -> Page:
         reply = await self._request("GET", parse_url(url), {"accept": _ACCEPT})
         if reply.status >= 300:
@@ -79,11 +97,11 @@ class FetchWebPageTool(GuardedTool):
                 f"{reply.url} is {reply.media_type or 'binary data'}, not a page or text. Look "
                 "for an HTML version."
             )
-        text = reply.text
+        text, length = reply.decoded()
         is_unlabelled_html = not reply.media_type and text.lstrip().startswith("<")
         if "html" not in reply.media_type and not is_unlabelled_html:
-            return Page(str(reply.url), None, text, reply.truncated)
-        page = await to_markdown(text, str(reply.url), self._max_bytes)
+            return Page(str(reply.url), None, start_of(text, length), reply.truncated)
+        page = await to_markdown(_start_of_html(text, length), str(reply.url), self._max_bytes)
         return page._replace(truncated=page.truncated or reply.truncated)
 
     @cached_property
@@ -100,6 +118,22 @@ class FetchWebPageTool(GuardedTool):
         self._recent[url] = (time.monotonic(), page)
         for oldest in list(self._recent)[:-_PAGES_KEPT]:
             self._recent.pop(oldest, None)
+
+
+def _mark_all(cuts: Iterable[tuple[str, int]]) -> None:
+    for text, at in cuts:
+        mark_cut(text, at)
+
+
+def _start_of_html(source: str, length: int) -> str:
+    """Cut HTML between entities, and mark the cut as it will read once they are decoded."""
+    if length == len(source):
+        return source
+    if entity := _HALF_AN_ENTITY.search(source, max(length - MARGIN, 0), length):
+        length = entity.start()
+    before = html.unescape(source[max(length - MARGIN, 0) : length])
+    mark_cut(before + html.unescape(source[length : length + MARGIN]), len(before))
+    return start_of(source, length)
 
 
 def _end_of_part(text: str, start: int, size: int) -> int:

@@ -3,6 +3,8 @@
 from abc import ABC, abstractmethod
 from typing import Any, NamedTuple
 
+from toolcrib_web.cutting import start_of
+
 CONTENT_LENGTH = 1_000
 
 
@@ -44,7 +46,7 @@ class Provider(ABC):
     def result(self, item: dict[str, Any]) -> dict[str, Any]:
         def text(key: str, most: int) -> str | None:
             value = item.get(key)
-            return value.strip()[:most] if isinstance(value, str) else None
+            return start_of(value.strip(), most) if isinstance(value, str) else None
 
         score = item.get("score")
         return {

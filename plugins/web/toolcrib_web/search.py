@@ -15,6 +15,7 @@ from pydantic import Field, Secret, SecretStr
 
 from toolcrib import StatelessTool, ToolContext, ToolError
 from toolcrib_web.bodies import Reply
+from toolcrib_web.cutting import start_of
 from toolcrib_web.guard import parse_url
 from toolcrib_web.headers import checked, refuse_empty, reveal
 from toolcrib_web.providers import PROVIDERS, Provider, Query
@@ -163,7 +164,7 @@ def _domains(given: list[str] | None) -> list[str]:
     for text in given or ():
         if not (found := _DOMAIN.fullmatch(text.strip())):
             raise ToolError(
-                f"{text[:100]!r} is not a domain. Give one an item, such as 'arxiv.org'.",
+                f"{start_of(text, 100)!r} is not a domain. Give one an item, such as 'arxiv.org'.",
                 "invalid_arguments",
             )
         domains.append(found[1].rstrip("/"))
@@ -212,7 +213,7 @@ def _items(provider: Provider, reply: Reply, key: _Key) -> list[dict[str, Any]]:
             _log.info("%s warns: %.500s", service, str(warnings).replace(key.value, "***"))
         return [item for item in found if isinstance(item, dict)]
     said = [str(content[name]) for name in ("tag", "error", "message") if content.get(name)]
-    detail = ": ".join(said).replace(key.value, "***")[:300].rstrip(".")
+    detail = start_of(": ".join(said).replace(key.value, "***"), 300).rstrip(".")
     fault = f"{service} answered {reply.status_line}" + (f" ({detail})" if detail else "")
     if reply.status in provider.bad_key_statuses:
         raise ToolError(f"{fault}. Check the key in {key.place}.", "not_configured")

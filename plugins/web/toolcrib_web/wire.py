@@ -13,6 +13,7 @@ from pydantic import SecretStr
 
 from toolcrib import ToolError
 from toolcrib_web.bodies import Reply, read
+from toolcrib_web.cutting import start_of
 from toolcrib_web.headers import refuse_empty, reveal
 from toolcrib_web.hosts import host_of
 
@@ -84,21 +85,22 @@ class Wire:
         )
         if address:
             pinned.extensions["sni_hostname"] = host_of(url)  # The certificate must match it.
+        trust = await self._trust(url)
         # No pool: it is keyed by address, so one host could get a connection verified for another.
-        async with httpx.AsyncHTTPTransport(verify=self._trust(url), proxy=self.proxy) as transport:
+        async with httpx.AsyncHTTPTransport(verify=trust, proxy=self.proxy) as transport:
             response = await transport.handle_async_request(pinned)
             try:
                 if response.status_code in REDIRECTS and "location" in response.headers:
-                    return Reply(url, response.status_code, response.headers, b"", False)
+                    return Reply(url, response.status_code, response.headers, b"")
                 return await read(response, url, limit)
             finally:
                 await response.aclose()
 
-    def _trust(self, url: httpx.URL) -> ssl.SSLContext:
+    async def _trust(self, url: httpx.URL) -> ssl.SSLContext:
         if url.scheme == "http":  # Loading the authorities is slow, and this needs none.
             return _NO_AUTHORITIES
         try:
-            return _authorities(self._ca_file)
+            return await asyncio.to_thread(_authorities, self._ca_file)
         except OSError as error:
             raise ToolError(
                 f"Could not load certificates from {self._ca_file or 'SSL_CERT_FILE'}: {error}.",
@@ -121,4 +123,4 @@ def _reason(error: BaseException) -> str:
         if isinstance(cause, OSError) and (cause.errno or 0) > 0:
             return os.strerror(cause.errno or 0)
         cause = cause.__cause__ or cause.__context__
-    return str(error).rstrip(".")[:300] or type(error).__name__
+    return start_of(str(error).rstrip("."), 300) or type(error).__name__
