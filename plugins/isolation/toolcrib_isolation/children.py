@@ -25,6 +25,7 @@ from typing import IO
 from toolcrib import ToolError
 from toolcrib.support import BoundedOutput, end_process_tree
 from toolcrib_isolation import guard
+from toolcrib_isolation.threads import in_background, outlast
 
 _OUTPUT_LIMIT = 40_000
 # How long to keep reading after the exit, when an escaped daemon still holds the pipes.
@@ -97,7 +98,7 @@ class Child:
             launch.undo.close()
             raise ToolError(f"Could not start {launch.command[0]}: {error}") from None
         _children.add(self)
-        _in_background(self._attend)
+        in_background(self._attend)
 
     async def send(self, data: bytes) -> None:
         """Write to the child. If it has gone, its exit says more than the write would."""
@@ -117,20 +118,15 @@ class Child:
         if not (self.killed or self._inherited or self._exited.is_set()):
             self.killed = True
             self.end_input()
-            _in_background(guard.end, self._process.pid, self.launch.remove, self._exited.wait)
+            in_background(guard.end, self._process.pid, self.launch.remove, self._exited.wait)
 
     async def stop(self) -> None:
         """End it, and wait for that even if cancelled meanwhile."""
         self.kill()
-        cancelled = None
-        while not self.ended.done():
-            try:
-                await self.wait()
-            except asyncio.CancelledError as error:
-                cancelled = error
-        self.socket.close()
-        if cancelled is not None:
-            raise cancelled
+        try:
+            await outlast(self.ended)
+        finally:
+            self.socket.close()
 
     def disown(self) -> None:
         """In a forked copy of the host: leave the child to the original."""
@@ -161,9 +157,9 @@ class Child:
 
     def _attend(self) -> None:
         process, launch = self._process, self.launch
-        readers = [_in_background(self._read, process.stderr, True)]
+        readers = [in_background(self._read, process.stderr, True)]
         if process.stdout is not None:
-            readers.append(_in_background(self._read, process.stdout, False))
+            readers.append(in_background(self._read, process.stdout, False))
         code = process.wait()
         self._exited.set()
         try:
@@ -198,15 +194,6 @@ def describe_exit(code: int) -> str:
     hint = ", as happens when memory runs out" if number == signal.SIGKILL else ""
     status = "" if code < 0 else f" (status {code})"
     return f"was ended by {signal.Signals(number).name}{status}{hint}"
-
-
-def _in_background(function: Callable[..., None], *arguments: object) -> threading.Thread:
-    thread = threading.Thread(target=function, args=arguments, name="toolcrib-child", daemon=True)
-    try:
-        thread.start()
-    except RuntimeError:  # The interpreter is exiting, and starts no more threads.
-        thread.run()
-    return thread
 
 
 def _disown_all() -> None:

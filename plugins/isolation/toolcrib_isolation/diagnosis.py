@@ -5,7 +5,9 @@ from __future__ import annotations
 import os
 import subprocess
 import sys
+import tempfile
 from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from toolcrib import Problem, ToolError
@@ -13,17 +15,25 @@ from toolcrib import Problem, ToolError
 if TYPE_CHECKING:
     from toolcrib import Tool
 
+# An image may have no shell, which the engines report with this status.
+_NO_SHELL = 127
+_MOST_IMAGES_TRIED = 3
+
 
 def tool_problems(tool: Tool) -> Iterator[Problem]:
     if os.name != "posix":
         return
     from toolcrib_isolation.environments import requirement_fault
+    from toolcrib_isolation.runners.container import mistaken_volume
 
     for fault in filter(None, map(requirement_fault, tool.requirements)):
         yield Problem("bad-requirement", fault)
     if (tool.with_files or tool.with_volumes) and tool.runner != "container":
         message = "Only the container runner gives it with_files and with_volumes."
         yield Problem("needs-container", message, "Declare an image.")
+    for volume in tool.with_volumes:
+        if mistake := mistaken_volume(volume, Path.cwd()):
+            yield Problem("volume-or-folder", *mistake, "warning")
     if tool.content is not None:
         from toolcrib_isolation.scripts.template import template_of
 
@@ -42,7 +52,7 @@ def runner_reports() -> Iterator[Problem]:
     }
     for name, probe in probes.items():
         try:
-            message = f"The {name} runner works, with {probe()}."
+            message = f"For the {name} runner, {probe()}."
         except ToolError as error:
             fault = f"The {name} runner does not work here."
             yield Problem(f"runner-{name}", fault, error.message, "warning")
@@ -51,13 +61,19 @@ def runner_reports() -> Iterator[Problem]:
 
 
 def _process() -> str:
-    return _output([sys.executable, "--version"], "Run toolcrib from a Python installation.")
+    fix = "Run toolcrib from a Python installation that has toolcrib-isolation."
+    _output([sys.executable, "-P", "-c", "import toolcrib_isolation.workers.serving"], fix)
+    return f"{_output([sys.executable, '--version'], fix)} started and loaded a worker's code"
 
 
 def _venv() -> str:
     from toolcrib_isolation.environments import find_uv
 
-    return _output([find_uv(), "--version"], "Run: pip install --force-reinstall uv")
+    uv, fix = find_uv(), "Run: pip install --force-reinstall uv"
+    with tempfile.TemporaryDirectory(prefix="toolcrib-") as folder:
+        _output([uv, "venv", "--offline", "--no-project", "--python", sys.executable, folder], fix)
+    version = _output([uv, "--version"], fix)
+    return f"{version} made an empty environment. No package index was contacted"
 
 
 def _sandbox() -> str:
@@ -65,17 +81,28 @@ def _sandbox() -> str:
 
     words = bare_sandbox()
     _output([*words, "/bin/sh", "-c", ":"], NAMESPACES_FIX)
-    return _output([words[0], "--version"], "Install bubblewrap again.")
+    version = _output([words[0], "--version"], "Install bubblewrap again.")
+    return f"{version} ran a shell in a sandbox"
 
 
 def _container() -> str:
-    from toolcrib_isolation.runners.container import engine_environment, find_engine
+    from toolcrib_isolation.runners.container import engine_environment, find_engine, try_container
 
     engine = find_engine()
-    _output(
-        [engine, "ps", "--quiet"], "Start it, and let this user reach it.", engine_environment()
+    listing = [engine, "images", "--format", "{{.Repository}}:{{.Tag}}"]
+    listed = _output(listing, "Start it, and let this user reach it.", engine_environment())
+    version = _output([engine, "--version"], "Install it again.")
+    for image in [name for name in listed.split() if "<none>" not in name][:_MOST_IMAGES_TRIED]:
+        tried = try_container(engine, image)
+        if tried.returncode == 0:
+            return f"{version} ran a shell in a container of {image}"
+        if tried.returncode != _NO_SHELL:
+            said = tried.stderr.strip()
+            raise ToolError(f"{engine} could not start a container of {image}. It said: {said}")
+    return (
+        f"{version} answers. Starting a container is untried, because no image with a shell was "
+        "found. Pull one, and run this again"
     )
-    return _output([engine, "--version"], "Install it again.")
 
 
 def _output(command: list[str], fix: str, env: Mapping[str, str] | None = None) -> str:

@@ -24,6 +24,7 @@ from typing import TYPE_CHECKING, Any
 from toolcrib import ToolError
 from toolcrib.support import child_environment, file_lock, home_folder
 from toolcrib_isolation.children import Launch
+from toolcrib_isolation.threads import off_the_loop
 
 if TYPE_CHECKING:
     from toolcrib_isolation.children import Child
@@ -95,7 +96,7 @@ async def obtain(
 ) -> tuple[Environment, ExitStack]:
     """The environment, built if need be, and the lock that marks it as in use until closed."""
     lines = sorted(set(map(_normal, requirements)))
-    environment = Environment(_name(lines))
+    environment = Environment(await off_the_loop(_name, lines))
     steps = itertools.count()
 
     def report(message: str) -> None:
@@ -152,7 +153,7 @@ async def _build(
             await child.stop()
 
     report(f"Building an environment for {wanted}")
-    environment.erase()
+    await off_the_loop(environment.erase)
     try:
         await uv("venv", "-q", "--no-project", "--python", sys.executable, str(environment.folder))
         if lines:  # On standard input, because a URL may hold a password.
@@ -160,7 +161,7 @@ async def _build(
             await uv("pip", "install", "--python", python, "-r", "-", stdin="\n".join(lines))
         environment.complete(lines)
     except BaseException:
-        environment.erase()
+        await off_the_loop(environment.erase)
         raise
 
 

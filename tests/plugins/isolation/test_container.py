@@ -1,7 +1,10 @@
 import os
 import shutil
+import sqlite3
 import subprocess
+import sys
 import tempfile
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -107,6 +110,50 @@ def test_relative_files_and_volumes_start_at_the_root(tmp_path):
     tool = script("cat /f /v/source", **mounted)
     with Toolbox([tool], root=tmp_path, settings={"*": settings_for("container")}) as box:
         assert box["t"]()["stdout"] == "aa"
+
+
+def test_a_volume_with_a_folders_name_stays_named_and_the_user_is_told(tmp_path, caplog):
+    settings = {"*": settings_for("container")}
+    name = f"toolcrib-test-{os.urandom(4).hex()}"
+    (tmp_path / name).mkdir()
+    (tmp_path / name / "local").touch()
+    tool = script("ls /v", with_volumes=[Volume(name, "/v")])
+    try:
+        with Toolbox([tool], root=tmp_path, settings=settings) as box:
+            assert box["t"]()["stdout"] == ""
+    finally:
+        subprocess.run(["podman", "volume", "rm", name], capture_output=True)
+    [warning] = caplog.messages
+    assert f"To mount the folder, write './{name}'." in warning
+
+
+def test_copying_a_database_into_a_container_keeps_the_hosts_lock_on_it(tmp_path):
+    path = tmp_path / "shop.db"
+    write = "import sqlite3, sys; sqlite3.connect(sys.argv[1], 0).execute('BEGIN IMMEDIATE')"
+    with closing(sqlite3.connect(path, isolation_level=None)) as database:
+        database.execute("CREATE TABLE pets (name)")
+        database.execute("BEGIN IMMEDIATE")
+        tool = script("head -c 6 /copy", with_files=[FileSpec("/copy", source=str(path))])
+        assert call(tool).value["stdout"] == "SQLite"
+        rival = subprocess.run([sys.executable, "-c", write, path], capture_output=True, text=True)
+    assert "database is locked" in rival.stderr
+
+
+@pytest.mark.parametrize(
+    "warning",
+    [
+        "Resource limits are not supported and ignored on cgroups V1 rootless systems",
+        "WARNING: Your kernel does not support memory limit capabilities. Limitation discarded.",
+    ],
+)
+def test_a_limit_that_the_engine_would_ignore_is_refused(tmp_path, warning):
+    settings_for("container")
+    (engine := tmp_path / "podman").write_text(f'#!/bin/sh\necho {warning} >&2\nexec podman "$@"')
+    engine.chmod(0o755)
+    tool = script("touch /v/ran", with_volumes=[Volume(str(tmp_path), "/v")])
+    error = call(tool, engine=str(engine), memory="64m").error
+    assert error.kind == "not_configured" and warning in error.message
+    assert not (tmp_path / "ran").exists()
 
 
 def test_other_runners_refuse_files_and_volumes():

@@ -1,7 +1,10 @@
 import json
+import os
+
+import pytest
 
 from tests.plugins.isolation.parts import settings_for
-from toolcrib import Arg, FileSpec, Tool
+from toolcrib import Arg, FileSpec, Tool, Volume
 
 
 def test_check_reports_faults_without_running_anything(crib, tmp_path):
@@ -30,6 +33,17 @@ def test_check_reports_faults_without_running_anything(crib, tmp_path):
     assert result.exit_code == 1 and not (tmp_path / "ran").exists()
 
 
+def test_check_says_how_to_mean_a_folder_that_a_volume_is_named_after(crib, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "logs").mkdir()
+    volumes = [Volume(name, "/v") for name in ("logs", "./logs", "cache")]
+    crib.enable("isolation")
+    crib.add_plugin("scripts", tools=[Tool("t", content=":", image="any", with_volumes=volumes)])
+    problems = json.loads(crib.run("check", "scripts:*", "--json").stdout)
+    fixes = [problem["fix"] for problem in problems if problem["code"] == "volume-or-folder"]
+    assert fixes == ["To mount the folder, write './logs'."]
+
+
 def runners(crib):
     crib.enable("isolation")
     result = crib.run("doctor", "--json")
@@ -41,6 +55,25 @@ def runners(crib):
 def test_doctor_reports_the_runners_that_work(crib):
     names = [settings_for(r)["runner"] for r in ("process", "venv", "sandbox", "container")]
     assert {n: p["severity"] for n, p in runners(crib).items()} == dict.fromkeys(names, "info")
+
+
+@pytest.mark.parametrize(
+    ("images", "status", "severity", "words"),
+    [
+        ("busybox:latest", 126, "warning", "could not start a container of busybox:latest"),
+        ("distroless:latest", 127, "info", "Starting a container is untried"),
+        ("", 0, "info", "Starting a container is untried"),
+    ],
+)
+def test_doctor_says_that_containers_start_only_if_one_did(
+    crib, monkeypatch, tmp_path, images, status, severity, words
+):
+    script = f"#!/bin/sh\ncase $1 in images) echo {images};; run) exit {status};; esac"
+    (tmp_path / "podman").write_text(script)
+    (tmp_path / "podman").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
+    found = runners(crib)["container"]
+    assert found["severity"] == severity and words in found["message"] + found["fix"]
 
 
 def test_doctor_says_what_to_install(crib, monkeypatch, tmp_path):

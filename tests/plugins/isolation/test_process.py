@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import time
+from types import SimpleNamespace
 
 import pytest
 
@@ -151,3 +152,11 @@ def test_the_packer_is_all_that_another_runner_needs(crib):
     box = crib.toolbox([Tally], settings={"*": {"runner": "far"}})
     box["tally"](item="a")
     assert box["tally"](item="b") == ["a", "b"]
+
+
+def test_a_memory_limit_is_refused_where_the_system_would_ignore_it(monkeypatch):
+    from toolcrib_isolation.runners import process
+
+    monkeypatch.setattr(process, "sys", SimpleNamespace(platform="darwin"))
+    with pytest.raises(ValueError, match="Only Linux can limit the memory"):
+        Toolbox([add], settings={"*": {"runner": "process", "memory": "64m"}})

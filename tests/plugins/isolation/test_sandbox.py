@@ -1,3 +1,4 @@
+import asyncio
 import os
 import socket
 import subprocess
@@ -9,6 +10,7 @@ from tests.plugins.isolation.parts import settings_for
 from tests.polling import wait_until
 from tests.runner_behaviours import Tally, has_stopped
 from toolcrib import Arg, Tool, Toolbox
+from toolcrib.support import file_lock
 
 SHELL = Tool("sh", args=[Arg("line")], content='eval "$ARG_LINE"')
 
@@ -208,3 +210,22 @@ def test_a_missing_bubblewrap_is_named_with_its_fix(monkeypatch, tmp_path):
     with Toolbox([SHELL], settings={"*": {"runner": "sandbox"}}) as box:
         error = box.call("sh", {"line": "true"}).error
     assert error.kind == "not_configured" and "apt install bubblewrap" in error.message
+
+
+def test_setting_up_a_sandbox_never_holds_up_the_event_loop(tmp_path):
+    """Set-up waits for the folder of an absent protected path, which only the loop can unlock."""
+    box = Toolbox([Tool("t", content=":")], root=tmp_path, settings={"*": settings_for("sandbox")})
+    box.protect(tmp_path / "later" / "absent")
+    box.protect(tmp_path / "first")
+    (tmp_path / "later").mkdir()
+
+    async def call():
+        with file_lock(tmp_path / "later"):
+            running = asyncio.create_task(box.acall("t"))
+            while not ((tmp_path / "first").exists() or running.done()):
+                await asyncio.sleep(0.002)
+        return await running
+
+    with box:
+        result = asyncio.run(call())
+    assert result.ok, result.text

@@ -183,6 +183,7 @@ class _Kept(NamedTuple):
 
 
 _kept: dict[str, _Kept] = {}
+_inherited: list[object] = []
 _NOTHING = nullcontext()
 
 
@@ -198,6 +199,19 @@ def release(object_key: str) -> None:
 def release_all() -> None:
     for object_key in reversed(list(_kept)):
         release(object_key)
+
+
+def _leave_to_parent() -> None:
+    """In a forked child, never use or close the parent's objects, nor let them be collected."""
+    _inherited.extend(_kept.values())
+    _kept.clear()
+    if _loop.cache_info().currsize:
+        _inherited.append(_loop())
+        _loop.cache_clear()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_leave_to_parent)
 
 
 def load(data: bytes, owner: Any = None) -> Any:

@@ -15,6 +15,7 @@ from toolcrib import ToolError
 from toolcrib_isolation.children import Child, Launch
 from toolcrib_isolation.packing.distributions import Loan, loan_for
 from toolcrib_isolation.packing.packer import InspectingPacker, declared_variables, outcome
+from toolcrib_isolation.threads import off_the_loop
 from toolcrib_isolation.workers.gate import Gate
 from toolcrib_isolation.workers.pool import Home, Pool, dismiss
 from toolcrib_isolation.workers.worker import PYTHON_ARGUMENTS, Worker
@@ -48,7 +49,7 @@ class IsolatedRunner(ABC):
     def _arrange(
         self, launch: Launch, call: Call, command: Sequence[str], needs: Sequence[Path]
     ) -> None:
-        """Fill in how to run a command that has to read the host's `needs`."""
+        """Fill in how to run a command that has to read the host's `needs`. It may block."""
 
     @abstractmethod
     def _python(self, environment: Environment | None) -> tuple[str, list[str]]:
@@ -138,7 +139,7 @@ class IsolatedRunner(ABC):
 
             template_of(tool).check()
         else:
-            loan = self._loan(tool)
+            loan = await off_the_loop(self._loan, tool)
         requirements = tool.requirements if self._needs_environment(tool) else None
         if requirements is not None and requirements not in self._environments:
             from toolcrib_isolation.environments import obtain
@@ -155,13 +156,13 @@ class IsolatedRunner(ABC):
         held = self._environments.get(tool.requirements)
         return held[0] if held and self._needs_environment(tool) else None
 
-    def _start(
+    async def _start(
         self, launch: Launch, call: Call, command: Sequence[str], needs: list[Path], duplex: bool
     ) -> Child:
         if environment := self._environment(call.tool):
             needs = [*needs, environment.folder]
         try:
-            self._arrange(launch, call, command, needs)
+            await off_the_loop(self._arrange, launch, call, command, needs)
         except BaseException:
             launch.undo.close()
             raise
@@ -175,9 +176,9 @@ class IsolatedRunner(ABC):
             await asyncio.gather(*(old.retire() for old in self._pool.take_outdated(walls)))
         if worker := self._pool.take_idle(kind, walls):
             return worker
-        loan = self._loan(call.tool)
+        loan = await off_the_loop(self._loan, call.tool)
         python, path = self._python(self._environment(call.tool))
-        child = self._start(Launch(), call, [python, *PYTHON_ARGUMENTS], loan.paths, True)
+        child = await self._start(Launch(), call, [python, *PYTHON_ARGUMENTS], loan.paths, True)
         try:
             worker = Worker(child, (kind, self._walls(call)))
             if not await worker.boot(path, loan.moved(self._inside)):
@@ -231,7 +232,7 @@ class IsolatedRunner(ABC):
 
         script, launch = Run(call), Launch()
         path = launch.add_file(script.text.encode(errors="surrogateescape"))
-        child = self._start(launch, call, ["/bin/sh", "-s"], [path], False)
+        child = await self._start(launch, call, ["/bin/sh", "-s"], [path], False)
         try:
             await child.send(script.launcher(self._inside(path)))
             await child.wait()

@@ -2,32 +2,42 @@
 
 from __future__ import annotations
 
+import logging
 import math
 import os
 import re
 import shutil
+import subprocess
 import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from toolcrib import ToolError
-from toolcrib.support import child_environment
+from toolcrib.support import child_environment, open_to_read
 from toolcrib_isolation.runners.base import DEFAULT_WORKERS, IsolatedRunner
 
 if TYPE_CHECKING:
     from toolcrib import Call, FileSpec, Tool, Volume
     from toolcrib_isolation.children import Child, Launch
     from toolcrib_isolation.environments import Environment
+    from toolcrib_isolation.packing.parcel import Progress
 
 _FOR_ENGINE = re.compile(r"(DOCKER|CONTAINERS?|PODMAN|XDG|DBUS|SSH|STORAGE)_.*")
 _NO_IMAGE = re.compile(r"image not known|no such image|unable to find image", re.IGNORECASE)
+# Both engines only warn of a limit that the machine cannot enforce, and then run without it.
+_LIMIT_IGNORED = re.compile(r".*((Limitation|[Qq]uota) discarded|not supported and ignored).*")
+_CONFINEMENT = ("--cap-drop=ALL", "--security-opt=no-new-privileges", "--pids-limit=2048")
 _HOST = Path("/.toolcrib")
 # The shell stays, because the first process of a container ignores the signals of its own.
 _RUN_PYTHON = (
     'for name in "$0" python3 python; do command -v "$name" >/dev/null && { "$name" "$@"; exit; }; '
     'done; echo "The image has no Python. Choose one that has $0." >&2; exit 127'
 )
+
+_log = logging.getLogger("toolcrib.isolation")
+# Each engine and limits that were seen to work in this process.
+_enforced: set[tuple[str, ...]] = set()
 
 
 class ContainerRunner(IsolatedRunner):
@@ -55,17 +65,35 @@ class ContainerRunner(IsolatedRunner):
         if cpus is not None and not 0.01 <= cpus < math.inf:
             raise ValueError(f"cpus must be 0.01 or more, not {cpus!r}.")
         self._image, self._engine = image, engine
-        self._options = ["--cap-drop=ALL", "--security-opt=no-new-privileges", "--pids-limit=2048"]
+        self._limits = [] if cpus is None else [f"--cpus={cpus}"]
         if self._memory is not None:
-            self._options += [f"--memory={self._memory}", f"--memory-swap={self._memory}"]
-        self._options += [] if cpus is None else [f"--cpus={cpus}"]
-        self._options += [] if network else ["--network=none"]
+            self._limits += [f"--memory={self._memory}", f"--memory-swap={self._memory}"]
+        self._options = [*_CONFINEMENT, *self._limits, *([] if network else ["--network=none"])]
 
     def _check(self, tool: Tool) -> None:
         if not (tool.image or self._image):
             fix = "Declare one, or give the 'image' setting."
             raise ToolError(f"{tool.name} has no image to run in. {fix}", "not_configured")
         find_engine(self._engine)
+
+    async def _outfit(self, call: Call, progress: Progress) -> None:
+        await super()._outfit(call, progress)
+        for volume in call.tool.with_volumes:
+            if mistake := mistaken_volume(volume, _on_host(".", call)):
+                _log.warning("In %s: %s %s", call.tool.name, *mistake)
+
+    def _refuse_ignored_limits(self, engine: str, image: str) -> None:
+        if not self._limits or (engine, *self._limits) in _enforced:
+            return
+        tried = try_container(engine, image, self._limits)
+        if warning := _LIMIT_IGNORED.search(tried.stderr):
+            raise ToolError(
+                f"{Path(engine).name} cannot enforce `memory` or `cpus` on this machine, so the "
+                f"tool was not run. It said: {warning[0]} Turn on cgroups v2, or leave them out.",
+                "not_configured",
+            )
+        if tried.returncode == 0:
+            _enforced.add((engine, *self._limits))
 
     def _python(self, environment: Environment | None) -> tuple[str, list[str]]:
         path = [str(self._inside(environment.packages))] if environment else []
@@ -90,6 +118,7 @@ class ContainerRunner(IsolatedRunner):
         self, launch: Launch, call: Call, command: Sequence[str], needs: Sequence[Path]
     ) -> None:
         tool, engine = call.tool, find_engine(self._engine)
+        self._refuse_ignored_limits(engine, str(tool.image or self._image))
         name = f"toolcrib-{os.urandom(8).hex()}"
         words = [engine, "run", "--interactive", f"--name={name}", "--pull=never", *self._options]
         words += ["--log-driver=none", "--stop-timeout=0", "--entrypoint=/bin/sh"]
@@ -131,6 +160,40 @@ def engine_environment() -> dict[str, str]:
     return child_environment(os.environ, filter(_FOR_ENGINE.fullmatch, os.environ))
 
 
+def try_container(
+    engine: str, image: str, options: Sequence[str] = ()
+) -> subprocess.CompletedProcess[str]:
+    """Run an empty shell command in a container that has no network and no privileges."""
+    command = [engine, "run", "--rm", "--pull=never", "--network=none", *_CONFINEMENT, *options]
+    try:
+        return subprocess.run(
+            [*command, "--entrypoint=/bin/sh", "--", image, "-c", ":"],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            env=engine_environment(),
+            errors="replace",
+            timeout=60,
+            check=False,
+        )
+    except (OSError, subprocess.TimeoutExpired) as error:
+        fault = f"{engine} did not start a container: {error}. Check that it is running."
+        raise ToolError(fault, "not_configured") from None
+
+
+def mistaken_volume(volume: Volume, folder: Path) -> tuple[str, str] | None:
+    """A warning and its fix, if a named volume has the name of a folder that the user may mean."""
+    if not (_is_named(volume) and (folder / volume.name).is_dir()):
+        return None
+    return (
+        f"Volume({volume.name!r}) is a named volume, and not the folder {folder / volume.name}.",
+        f"To mount the folder, write {'./' + volume.name!r}.",
+    )
+
+
+def _is_named(volume: Volume) -> bool:
+    return "/" not in volume.name and not volume.name.startswith((".", "~"))
+
+
 def _mount(source: str, destination: str, options: str = "rw") -> Iterator[str]:
     if ":" in source + destination or not destination.startswith("/"):
         raise ToolError(
@@ -148,15 +211,17 @@ def _on_host(path: str, call: Call) -> Path:
 def _content(file: FileSpec, call: Call) -> bytes:
     if file.content is not None:
         return file.content.encode()
+    source = os.path.realpath(_on_host(os.path.expandvars(file.source or ""), call))
     try:
-        return _on_host(os.path.expandvars(file.source or ""), call).read_bytes()
+        with open_to_read(source) as reader:
+            return b"".join(iter(lambda: reader.read(1 << 20), b""))
     except OSError as error:
         fault = f"The source of {file.destination} cannot be read: {error}. Correct with_files."
         raise ToolError(fault, "not_configured") from None
 
 
 def _source(volume: Volume, call: Call) -> str:
-    if "/" not in volume.name and not volume.name.startswith((".", "~")):
+    if _is_named(volume):
         return volume.name
     folder = _on_host(volume.name, call)
     if not folder.exists():

@@ -28,6 +28,11 @@ class VenvRunner(IsolatedRunner):
 
     def __init__(self, memory: int | str | None = None, max_workers: int = DEFAULT_WORKERS) -> None:
         super().__init__(memory, max_workers)
+        if memory is not None and sys.platform != "linux":
+            raise ValueError(
+                "Only Linux can limit the memory of a process. Leave out `memory`, or use the "
+                "'container' runner."
+            )
 
     def _needs_environment(self, tool: Tool) -> bool:
         return True
