@@ -3,8 +3,10 @@
 import re
 
 from toolcrib import Tool, ToolError
+from toolcrib.support import mark_cut
 from toolcrib_ray.library import ray
 
+_LONGEST_QUOTE = 1500
 _CREDENTIALS = re.compile(r"(?<=://)[^/@\s]+@")
 _COLOURS = re.compile(r"\x1b\[[\d;]*m")
 # What follows is the installer's own error. All before it is Ray's traceback.
@@ -48,4 +50,8 @@ def loss(tool: Tool, error: BaseException, attempts: int, resident: bool) -> Too
 def _tail(error: BaseException) -> str:
     text = _CREDENTIALS.sub("***@", _COLOURS.sub("", str(error)))
     text = _BEFORE_OUTPUT.split(text)[-1].strip()
-    return text if len(text) <= 1500 else text[-1500:].partition("\n")[2]
+    if len(text) <= _LONGEST_QUOTE:
+        return text
+    tail = text[-_LONGEST_QUOTE:].partition("\n")[2]
+    mark_cut(text, len(text) - len(tail))
+    return tail

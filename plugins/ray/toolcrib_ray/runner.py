@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from toolcrib import Call, ToolError
 from toolcrib_ray.addresses import check_address
+from toolcrib_ray.forks import refuse_inherited_connection
 
 if TYPE_CHECKING:
     from toolcrib_ray.dispatching import Dispatcher
@@ -64,6 +65,7 @@ class RayRunner:
 
     async def prepare(self, call: Call, progress: Progress) -> None:
         """Connect and start a worker, outside the timeout."""
+        refuse_inherited_connection()
         if call.tool.with_files or call.tool.with_volumes:
             raise ToolError(
                 f"{call.tool.name} has with_files or with_volumes, which need the 'container' "

@@ -80,6 +80,36 @@ assert box["noisy"]() == 1
     assert "unmasked" not in done.stdout + done.stderr
 
 
+def test_a_child_forked_after_connecting_is_refused_and_spares_its_parent(cluster):
+    program = """
+import os, signal, sys
+from tests.runner_behaviours import Live
+from toolcrib import Toolbox
+
+box = Toolbox([Live], settings={"*": {"runner": "ray"}})
+
+def in_a_child(work):
+    if not (pid := os.fork()):
+        signal.alarm(30)
+        work()
+        sys.exit()
+    assert os.waitpid(pid, 0)[1] == 0
+
+def use():
+    result = box.call("live")
+    print("said", result.value if result.ok else result.text, flush=True)
+
+in_a_child(use)
+use()
+for work in (use, box.close, int):
+    in_a_child(work)
+use()
+"""
+    said = re.findall(r"said (.*)", python(program, RAY_ADDRESS=cluster.address).stdout)
+    assert said[:2] + said[3:] == ["0", "0", "1"]
+    assert said[2].startswith("Error (not_configured): This process was forked after")
+
+
 def test_auto_says_at_once_that_the_local_cluster_has_gone(tmp_path):
     # In a process list of its own, the other tests' cluster cannot be found.
     alone = ["unshare", "--pid", "--fork", "--mount-proc", "--kill-child"]
