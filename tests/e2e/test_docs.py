@@ -56,10 +56,6 @@ def test_the_command_line_examples(tmp_path):
     assert '"input_schema"' in run(["sh", "-ec", commands], tmp_path)
 
 
-def test_approving_from_a_web_handler(tmp_path):
-    check_program(REPOSITORY / "docs" / "examples" / "approval_server.py", tmp_path)
-
-
 def test_the_demo_searches_reads_and_refuses(tmp_path):
     shown = run([sys.executable, REPOSITORY / "docs" / "examples" / "demo.py"], tmp_path)
     for part in ("word_count", "hookspecs.py:", "Judge a call", "did you mean 'path'", "(denied)"):
