@@ -7,7 +7,6 @@ from typing import Any
 
 from toolcrib import Call, ToolError, ToolResult
 from toolcrib.support import in_thread
-from toolcrib_middleware.callers import caller_of
 from toolcrib_middleware.kept import LARGEST_RESULT, KeptResults
 
 _LONGEST_START = 2000
@@ -17,7 +16,9 @@ _KEYS_SHOWN = 12
 
 async def keep_if_large(call: Call, result: ToolResult, limit: int, reader: str) -> ToolResult:
     """The result, reworded if its text is over the limit. `reader` names the tool that reads it."""
-    if len(result.text) <= limit:
+    # A tool that calls another uses the value. Its own result is the one that a model reads.
+    is_for_a_tool = call.parent is not None and call.model_call_id is None
+    if len(result.text) <= limit or is_for_a_tool:
         return result
     try:
         return result.with_text(await in_thread(_keep, call, result, limit, reader))
@@ -33,7 +34,7 @@ async def keep_if_large(call: Call, result: ToolResult, limit: int, reader: str)
 
 def _keep(call: Call, result: ToolResult, limit: int, reader: str) -> str:
     text = result.text
-    result_id = KeptResults(call.toolbox, caller_of(call.context)).add(text[:LARGEST_RESULT])
+    result_id = KeptResults(call.toolbox, call.caller).add(text[:LARGEST_RESULT])
     kept = "It is" if len(text) <= LARGEST_RESULT else f"Only the first {LARGEST_RESULT:,} are"
     shown = min(limit // 4, _LONGEST_START)
     return (

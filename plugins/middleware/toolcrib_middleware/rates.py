@@ -8,7 +8,6 @@ from functools import partial
 from limits import RateLimitItem, parse_many
 
 from toolcrib import Call, Tool, Toolbox, ToolError
-from toolcrib_middleware.callers import caller_of
 from toolcrib_middleware.counters import Budget, conceal_password, counter_at
 from toolcrib_middleware.options import Options, wrong_setting
 
@@ -31,9 +30,8 @@ class RateLimits:
         return partial(self._admit, rates) if rates else None
 
     async def _admit(self, rates: list[tuple[str, RateLimitItem]], call: Call) -> None:
-        caller = caller_of(call.context)
         # As JSON, no caller's name can be spelt so that it gives another's key.
-        budgets = [Budget(rate, json.dumps([selector, caller])) for selector, rate in rates]
+        budgets = [Budget(rate, json.dumps([selector, call.caller])) for selector, rate in rates]
         if (refusal := await counter_at(self._url).spend(budgets)) is not None:
             seconds = max(1, math.ceil(refusal.seconds))
             raise ToolError(

@@ -7,7 +7,6 @@ from typing import Annotated
 from pydantic import Field
 
 from toolcrib import StatelessTool, ToolContext, ToolError
-from toolcrib_middleware.callers import caller_of
 from toolcrib_middleware.kept import KeptResults
 from toolcrib_middleware.options import LONGEST_TEXT
 
@@ -44,7 +43,7 @@ class ReadResultTool(StatelessTool):
             search: Give only the lines that hold this text, in upper or lower case. It is not a
                 pattern.
         """
-        text = KeptResults(context.toolbox, caller_of(context)).get(id)
+        text = KeptResults(context.toolbox, context.caller).get(id)
         if text is None:
             raise ToolError(
                 f"No result is kept as {id!r}. Check the id. Old results make way for new ones, "

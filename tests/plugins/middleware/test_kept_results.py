@@ -8,7 +8,7 @@ from contextlib import closing
 
 import pytest
 
-from toolcrib import Image, Tool, ToolError, open_store
+from toolcrib import Image, Tool, ToolContext, ToolError, open_store
 
 LIMIT = 1000
 LOG = "".join(f"request {n} {'FAILED' if n % 10 == 3 else 'ok'} 語\n" for n in range(1000))
@@ -162,12 +162,46 @@ def test_results_last_as_long_as_their_session(keeping):
     assert not is_kept(keeping(LOG), id_in(keeping(LOG).call("give")))
 
 
+def test_bob_cannot_read_alice_s_result_or_tell_that_it_exists(keeping):
+    result_id = id_in(keeping(LOG, session="s").derive(caller="alice").call("give"))
+    unknown = keeping(LOG).call("read_result", {"id": result_id}).text
+    for caller in ("bob", None):
+        box = keeping(LOG, session="s", caller=caller)
+        for arguments in ({"id": result_id}, {"id": result_id, "search": "ok"}):
+            assert box.call("read_result", arguments).text == unknown
+    assert "".join(pages(keeping(LOG, session="s", caller="alice"), result_id)) == LOG
+
+
+def test_bob_s_results_do_not_crowd_out_alice_s(keeping):
+    box = keeping("x" * 6_000_000)
+    alice, bob = box.derive(caller="alice"), box.derive(caller="bob")
+    hers = id_in(alice.call("give"))
+    his = [id_in(bob.call("give")) for _ in range(4)]
+    assert is_kept(alice, hers)
+    assert [is_kept(bob, result_id) for result_id in his] == [False, False, True, True]
+
+
+def test_an_inner_result_is_kept_only_if_a_model_reads_it(keeping, tmp_path):
+    def relay(context: ToolContext):
+        return context.toolbox.call("give").value
+
+    def agent(context: ToolContext):
+        call = {"id": "1", "type": "function", "function": {"name": "give", "arguments": "{}"}}
+        response = {"role": "assistant", "tool_calls": [call]}
+        return context.toolbox.respond(response, "openai")[0]["content"]
+
+    box = keeping(LOG, session="s", store=tmp_path / "s.db").derive(add=[relay, agent])
+    ids = [id_in(box.call("relay")), id_in(box.call("agent"))]
+    assert stored_texts(tmp_path / "s.db") == dict.fromkeys(ids, LOG)
+
+
 def test_the_oldest_results_make_way(keeping):
     box = keeping("x" * 6_000_000)
     ids = [id_in(box.call("give")) for _ in range(5)]
     assert [is_kept(box, result_id) for result_id in ids] == [False, False, True, True, True]
 
 
+@pytest.mark.slow
 def test_many_small_results_are_bounded_too(keeping):
     box = keeping("x" * (LIMIT + 1))
     ids = [id_in(box.call("give")) for _ in range(501)]
@@ -222,6 +256,7 @@ def test_format_1_is_read_and_a_newer_one_is_left_alone(keeping, caplog):
     assert box.session.get("middleware/results") == {"format": 2}
 
 
+@pytest.mark.slow
 def test_concurrent_processes_stay_within_the_bound_and_fill_it(keeping, tmp_path):
     command = [sys.executable, "-c", KEEPER, tmp_path / "s.db"]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}

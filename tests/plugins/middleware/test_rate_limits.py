@@ -10,7 +10,7 @@ import redis
 
 from tests.polling import PATIENCE, wait_until
 from tests.servers import HOST, Redis
-from toolcrib import Tool
+from toolcrib import Tool, ToolContext
 
 RACER = """
 import sys
@@ -61,6 +61,23 @@ def test_toolboxes_and_threads_share_one_count(limited, name):
     boxes = [limited([name], {name: "10/hour"}) for _ in range(4)]
     with ThreadPoolExecutor(8) as pool:
         assert sum(pool.map(lambda box: box.call(name).ok, boxes * 10)) == 10
+
+
+def test_bob_cannot_use_up_alice_s_limit(limited, name):
+    box = limited([name], {name: "1/hour"})
+    for caller in ("bob", "alice", "Alice", "None", "null", None):
+        assert outcomes(box.derive(caller=caller), name, name) == [True, "rate_limited"]
+    assert outcomes(limited([name], {name: "1/hour"}, caller="alice"), name) == ["rate_limited"]
+
+
+def test_a_call_through_another_tool_counts_against_its_caller(limited, name):
+    def relay(context: ToolContext):
+        return context.toolbox.call(name).ok
+
+    box = limited([name], {name: "1/hour"}).derive(add=[relay])
+    bob, alice = box.derive(caller="bob"), box.derive(caller="alice")
+    assert [bob.call("relay").value for _ in range(2)] == [True, False]
+    assert outcomes(bob, name) + outcomes(alice, name) == ["rate_limited", True]
 
 
 def test_all_matching_limits_apply_and_a_refused_call_counts_against_none(limited, name):
@@ -117,6 +134,7 @@ def test_a_forked_child_is_limited(make, server, name, is_shared, allowed_in_chi
     assert outcomes(box, name) == ["rate_limited" if is_shared else True]
 
 
+@pytest.mark.slow
 def test_two_processes_share_a_limit_on_redis(server):
     command = [sys.executable, "-c", RACER, server.url]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}

@@ -138,6 +138,7 @@ def test_the_first_release_and_this_one_exclude_each_other_and_take_turns(connec
     assert taken.is_set()
 
 
+@pytest.mark.slow
 def test_a_child_waits_for_its_parent_s_lock_and_then_renews_its_own(connect, client, fork):
     store = connect("?lease=2")
 
