@@ -7,7 +7,7 @@ import os
 from collections.abc import AsyncGenerator, Callable, Generator, Iterable, Mapping
 from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, NoReturn, Self, cast
 
 from toolcrib.build.bind import Binder
 from toolcrib.build.cleanup import Cleanup
@@ -15,12 +15,10 @@ from toolcrib.build.select import ToolSelector, as_list
 from toolcrib.build.settings import ConfigSettings, Settings
 from toolcrib.build.surroundings import ProtectedPaths, Surroundings, checked_caller, checked_root
 from toolcrib.build.views import ToolTable, check_rules
-from toolcrib.call.dispatch import NO_OPTIONS, Dispatcher
-from toolcrib.call.handle import ToolHandle
-from toolcrib.call.invocation import CallOptions, new_lock_scope, running
+from toolcrib.call.dispatch import Dispatcher
 from toolcrib.call.middleware import MiddlewareTable, ask_for_middleware
+from toolcrib.call.options import NO_OPTIONS, CallOptions, new_lock_scope, running
 from toolcrib.call.policy import ToolVerdicts
-from toolcrib.call.state import State
 from toolcrib.concurrency.waiter import AWAITING, BLOCKING, Waiter, drive
 from toolcrib.contracts.call import Approver, Call
 from toolcrib.contracts.extensions import Store
@@ -37,6 +35,7 @@ from toolcrib.support.masking import Masker
 from toolcrib.tools.tool import Tool
 
 if TYPE_CHECKING:
+    from toolcrib.call.handle import ToolHandle
     from toolcrib.call.stream import Respond
     from toolcrib.contracts.event import Event, Listener
 
@@ -110,6 +109,7 @@ class Toolbox:
         self._hooks = installed_hooks(self._installed)
         self._binder = Binder(self._installed, self._settings, self._masker, self._cleanup)
         self._table = ToolTable({}, {}, {})
+        self._dispatcher = cast(Dispatcher, _TooEarly())
         self._middleware: MiddlewareTable = {}
         try:
             self._guard(settings, store, opened)
@@ -411,7 +411,7 @@ class Toolbox:
             caller: Another caller. Such a view is cheap enough to make for each request.
             context: Another value for `ToolContext.app`.
         """
-        _ = self._dispatcher  # A toolbox that is still being made has nothing to share yet.
+        _ = self._dispatcher.table  # A toolbox that is still being made has nothing to share yet.
         view: Toolbox = self._copy()
         view._mode = self._mode if mode is None else checked_mode(mode)
         if caller is not None:
@@ -461,6 +461,9 @@ class Toolbox:
 
     def __getitem__(self, name: str) -> ToolHandle:
         """The tool as a callable, which returns the value or raises `ToolError`."""
+        from toolcrib.call.handle import ToolHandle
+        from toolcrib.call.state import State
+
         table = self._dispatcher.table
         if name not in table.by_name:
             hint = table.unavailable.get(name) or did_you_mean(str(name), self.tools).strip()
@@ -571,9 +574,11 @@ class Toolbox:
         twin._dispatcher = twin._new_dispatcher(self._dispatcher.verdicts)
         return twin
 
-    @cached_property
-    def _dispatcher(self) -> Dispatcher:
-        # This is reached only until `_open_for_calls` has assigned the real one.
+
+class _TooEarly:
+    """Stands in for the dispatcher while the toolbox is being made."""
+
+    def __getattr__(self, name: str) -> NoReturn:
         raise RuntimeError(
             "It is too early to use this toolbox's tools: it is still being made. Keep the "
             "toolbox, and use them from toolcrib_middleware or a later hook."
@@ -582,8 +587,7 @@ class Toolbox:
 
 def dispatcher_of(toolbox: Toolbox) -> Dispatcher:
     """The way for the core's own checks and commands to look inside a toolbox."""
-    dispatcher: Dispatcher = vars(toolbox)["_dispatcher"]
-    return dispatcher
+    return toolbox._dispatcher  # noqa: SLF001
 
 
 def _closed() -> RuntimeError:

@@ -14,6 +14,7 @@ from toolcrib.call.failures import failure_of
 from toolcrib.call.invocation import Invocation
 from toolcrib.call.observers import notify_of_decision
 from toolcrib.call.policy import Policy, denial
+from toolcrib.concurrency.waiter import BLOCKING
 from toolcrib.contracts.call import Approve, Approver, Call, Deny, checked_answer
 from toolcrib.contracts.decisions import Decision
 from toolcrib.discovery.hooks import Implementation
@@ -52,11 +53,13 @@ class Approval:
         if call.decision == "allowed":
             return
         access = partial(self._session.access, invocation.locks)
-        decision = await access(partial(self._use_remembered, invocation))
+        has_records = not self._session.records.is_empty
+        decision = await access(partial(self._use_remembered, invocation)) if has_records else None
         if decision is None:
             if self._preview is not None:
                 await self._preview.run(invocation, keep_locks=approve is None)
-            decision = await access(partial(self._use_recorded, invocation))
+            if has_records:
+                decision = await access(partial(self._use_recorded, invocation))
         if decision is None:
             if approve is None:
                 call.id = await access(partial(self._hold, invocation, False))
@@ -160,7 +163,7 @@ class Approval:
         call, waiter = invocation.call, invocation.locks.waiter
         answer: Any
         try:
-            if inspect.iscoroutinefunction(approve):
+            if waiter is BLOCKING or inspect.iscoroutinefunction(approve):
                 answer = approve(call)
             else:  # It may wait for a person, so it must not run on an event loop.
                 answer = await waiter.block(partial(approve, call))

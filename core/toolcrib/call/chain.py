@@ -60,26 +60,31 @@ class Chain:
             approval.run if approval else None,
             state.run if bound.tool.stateful else None,
         ]
-        self.policy, self.approval = policy, approval
-        self._gates = [gate for gate in gates if gate is not None]
         self._attempt = with_middleware(middleware, invoke.run, masker)
         self._save = Save(session).run
+        self._gates = [gate for gate in gates if gate is not None]
+        self._uses_records = session.saved or bound.tool.delegates
+        self.policy, self.approval = policy, approval
         self._masker = masker
 
     async def run(self, invocation: Invocation) -> ToolResult:
         """Take a call through the steps. Raises `ToolError` only if saving its outcome fails."""
+        # With no key and no saved session, there is nothing to replay and nothing to save.
+        uses_records = self._uses_records or invocation.key is not None
         async with invocation.locks:
             try:
-                for gate in self._gates:
+                for gate in self._gates if uses_records else self._gates[1:]:
                     if (earlier := await gate(invocation)) is not None:
                         return capped(earlier)
                 result = await self._attempt(invocation)
             except (ToolError, CannotWait) as error:
-                name = invocation.call.tool.name
-                result = failure(failure_of(name, error, self._masker), self._masker)
+                failed = failure_of(invocation.call.tool.name, error, self._masker)
+                result = invocation.identified(failure(failed, self._masker))
             if invocation.notes and not isinstance(result.error, AwaitingApproval):
                 result = reworded(result, "\n".join([result.text, *invocation.notes]), self._masker)
-            await self._save(invocation, capped(invocation.identified(result)))
+            capped(result)
+            if uses_records or invocation.changes:
+                await self._save(invocation, result)
             return result
 
 

@@ -37,17 +37,12 @@ class CallContext(ToolContext):
         progress: Progress | None,
         masker: Masker,
     ) -> None:
-        super().__init__(
-            call_id=new_call_id(),
-            app=surroundings.app,
-            toolbox=toolbox,
-            environ=surroundings.environ,
-            root=surroundings.root,
-            cwd=cwd,
-            protected=surroundings.protected,
-            progress=progress,
-            caller=surroundings.caller,
-        )
+        # These are assigned here because the inherited constructor would slow every call.
+        self.root, self.environ, self._protected, self.app, self.caller = surroundings
+        self.call_id = new_call_id()
+        self.cwd = cwd
+        self._toolbox = toolbox
+        self._progress = progress
         self._masker = masker
 
     def silent_copy(self) -> CallContext:

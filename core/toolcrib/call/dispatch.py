@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Callable, Iterable, Mapping
-from datetime import UTC, datetime
-from functools import cached_property, partial
-from pathlib import Path
+from functools import partial
 from time import perf_counter
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
@@ -14,11 +12,12 @@ from typing import TYPE_CHECKING, Any
 from toolcrib.build.bound import BoundTool
 from toolcrib.build.surroundings import Surroundings
 from toolcrib.build.views import ToolTable
-from toolcrib.call.context import CallContext
+from toolcrib.call.calls import CallFactory
 from toolcrib.call.failures import failure, failure_of
-from toolcrib.call.invocation import CallOptions, Invocation, running
+from toolcrib.call.invocation import Invocation
 from toolcrib.call.middleware import MiddlewareTable
 from toolcrib.call.observers import notify
+from toolcrib.call.options import NO_OPTIONS, CallOptions, running
 from toolcrib.call.output import PLAIN_TYPES, capped
 from toolcrib.call.policy import ToolVerdicts
 from toolcrib.call.route import Route
@@ -31,29 +30,25 @@ from toolcrib.errors import ArgumentsError, ToolError, did_you_mean
 from toolcrib.result import MAX_TEXT, ToolResult
 from toolcrib.sessions.state import SessionState
 from toolcrib.support.cuts import listener
-from toolcrib.support.jsondata import encodable
 from toolcrib.support.masking import CutSecrets, Masker
 from toolcrib.tools.tool import Tool
 
 if TYPE_CHECKING:
     from toolcrib.call.approval import Approval
-    from toolcrib.contracts.event import Event, Listener
-
-NO_OPTIONS = CallOptions()
 
 
 class Dispatcher:
     """Takes the calls of one toolbox or view.
 
-    Attributes:
+    Args:
         toolbox: Only to be passed on to hooks.
         inner_toolbox: Gives the toolbox that tools call other tools through.
     """
 
     def __init__(
         self,
-        toolbox: Any,
-        inner_toolbox: Callable[[], Any],
+        toolbox: object,
+        inner_toolbox: Callable[[], object],
         table: ToolTable,
         hooks: Hooks,
         verdicts: ToolVerdicts,
@@ -75,11 +70,16 @@ class Dispatcher:
         self._surroundings = surroundings
         self._approve = approve
         self._routes: dict[str, Route] = {}
+        self._calls: CallFactory | None = None
+        self._offered: Mapping[str, Tool] | None = None
 
-    @cached_property
+    @property
     def offered(self) -> Mapping[str, Tool]:
-        shown, verdict = self.table.shown.items(), self.verdicts.of
-        return MappingProxyType({w: b.tool for w, b in shown if not isinstance(verdict(b), Deny)})
+        if self._offered is None:
+            shown, verdict = self.table.shown.items(), self.verdicts.of
+            allowed = {w: bound.tool for w, bound in shown if not isinstance(verdict(bound), Deny)}
+            self._offered = MappingProxyType(allowed)
+        return self._offered
 
     async def perform(
         self, waiter: Waiter, name: str, arguments: Any, options: CallOptions = NO_OPTIONS
@@ -87,26 +87,29 @@ class Dispatcher:
         """Make one call. Only a cancellation or Ctrl-C is raised."""
         started = perf_counter()
         route = self._routes.get(name) or self._route_or_none(name)
-        is_plain = (options is NO_OPTIONS or options.are_plain) and (
-            (parent := running.get()) is None or parent.options.on_event is None
-        )
-        if route is None or route.direct is None or not is_plain:
-            return await self._perform_in_full(waiter, name, arguments, options, started)
-        # The short cut: every step of the chain would do nothing for this call.
+        parent = running.get()
+        if (
+            route is None
+            or (direct := route.direct) is None
+            or not (options is NO_OPTIONS or options.are_plain)
+            or (parent is not None and parent.options.on_event is not None)
+        ):
+            return await self._through_the_chain(waiter, name, arguments, options, parent, started)
+        # The short cut, for a call for which every step of the chain would do nothing.
         cuts = listener.set(CutSecrets(self.masker)) if self.masker.active else None
         try:
             try:
                 values = route.validate(arguments)
             except Exception as error:
                 raise self._invalid(route.tool, error) from error.__cause__
-            if waiter is not route.native_waiter:
-                result = await route.call_across(values, waiter)
-            else:
-                value = await route.direct(**values) if route.is_async else route.direct(**values)
+            if waiter is route.native_waiter:
+                value = await direct(**values) if route.is_async else direct(**values)
                 if type(value) in PLAIN_TYPES:
-                    result = route.finish(value)
+                    result = route.output.result(value)
                 else:
                     result = await route.finish_later(value, waiter)
+            else:
+                result = await route.call_across(values, waiter)
         except BaseException as error:
             result = failure(failure_of(route.tool.name, error, self.masker), self.masker)
         finally:
@@ -117,19 +120,27 @@ class Dispatcher:
         result.duration = perf_counter() - started
         return result
 
-    async def _perform_in_full(
-        self, waiter: Waiter, name: str, arguments: Any, options: CallOptions, started: float
+    async def _through_the_chain(
+        self,
+        waiter: Waiter,
+        name: str,
+        arguments: Any,
+        options: CallOptions,
+        parent: Invocation | None,
+        started: float,
     ) -> ToolResult:
-        parent = running.get()
         if parent is not None and parent.locks.ended:  # A task has outlived the call that made it.
             parent = None
-        options = self._inherited(options, parent)
-        invocation = result = None
-        cuts = listener.set(CutSecrets(self.masker))
+        if parent is not None and parent.session is self.session:
+            options = parent.passed_on(options)
+        invocation = result = cuts = None
         try:
-            route = self._resolve(name)
+            route = self._routes.get(name) or self._resolve(name)
             invocation = self._invocation(waiter, route, arguments, options, parent)
-            result = await route.chain.run(invocation)
+            # A tool that has a context may come to know a secret in the middle of its call.
+            if self.masker.active or route.takes_context:
+                cuts = listener.set(CutSecrets(self.masker))
+            result = await (route.chain or route.build_chain()).run(invocation)
         except ToolError as error:
             result = failure(error, self.masker)
             if invocation is not None:
@@ -141,15 +152,17 @@ class Dispatcher:
                     invocation.identified(result)
             result.duration = perf_counter() - started
             if self.hooks.finished or options.on_event:
-                call = (
-                    invocation.call
-                    if invocation
-                    else self._refused(name, arguments, options, parent, result)
-                )
+                if invocation is not None:
+                    call, context = invocation.call, invocation.context
+                else:
+                    tool, outer = self._tool(name), parent.call if parent else None
+                    call, context = self._factory().refused(name, tool, arguments, options, outer)
+                    call.id = result.call_id
                 notify(self.hooks.finished, call, result, self.masker)
-                if isinstance(call.context, CallContext) and call.context.events is not None:
-                    call.context.events.finished(result)
-            listener.reset(cuts)
+                if context.events is not None:
+                    context.events.finished(result)
+            if cuts is not None:
+                listener.reset(cuts)
         if parent is not None and invocation is not None and parent.inner_scope:
             parent.notes += invocation.notes
         return result
@@ -160,17 +173,17 @@ class Dispatcher:
         """The call and its approval step, if it would wait. Nothing runs or is recorded."""
         try:
             route = self._resolve(name)
+            chain = route.chain or route.build_chain()
             invocation = self._invocation(waiter, route, arguments, options, None)
             call, access = invocation.call, partial(self.session.access, invocation.locks)
             call.cwd = call.context.cwd = await access(self.session.current_directory)
-            await route.chain.policy.run(invocation)
-            approval = route.chain.approval
-            if approval is None or call.decision == "allowed":
+            await chain.policy.run(invocation)
+            if chain.approval is None or call.decision == "allowed":
                 return None
-            is_remembered = await access(partial(approval.remembered, invocation))
+            is_remembered = await access(partial(chain.approval.remembered, invocation))
         except Exception:  # Whatever is wrong with the call is reported when it is made.
             return None
-        return None if is_remembered else (approval, invocation)
+        return None if is_remembered else (chain.approval, invocation)
 
     def might_ask(self, tools: Iterable[BoundTool]) -> bool:
         """Whether some call of one of these tools could need approval."""
@@ -181,14 +194,28 @@ class Dispatcher:
         """The calls that wait for a decision. This toolbox need not have their tools."""
         return [self.saved_call(saved) for saved in self.session.approvals.waiting()]
 
+    def saved_call(self, saved: dict[str, Any]) -> Call:
+        return self._factory().waiting(saved, self._tool(saved["tool"]))
+
     def after_fork(self) -> None:
         """The routes lead to the parent's objects and runners."""
         leave_to_the_parent(self._routes)
         self._routes = {}
 
+    def _tool(self, name: str) -> Tool | None:
+        bound = self.table.by_name.get(name)
+        return bound.tool if bound else None
+
+    def _factory(self) -> CallFactory:
+        if self._calls is None:
+            self._calls = CallFactory(
+                self._toolbox, self._inner_toolbox(), self._surroundings, self.session, self.masker
+            )
+        return self._calls
+
     def _route_or_none(self, name: str) -> Route | None:
         try:
-            return self._resolve(name)
+            return self._resolve(name) if name in self.table.by_name else None
         except ToolError:
             return None
 
@@ -207,18 +234,6 @@ class Dispatcher:
                 raise self._invalid(bound.tool, error) from error.__cause__
         return self._routes[name]
 
-    def _inherited(self, options: CallOptions, parent: Invocation | None) -> CallOptions:
-        """A call that a tool makes goes on with the callbacks and the scope of that tool's call."""
-        if parent is None or parent.session is not self.session:
-            return options
-        return options._replace(
-            approve=options.approve or parent.approve,
-            progress=options.progress or parent.options.progress,
-            on_event=_both(options.on_event, parent.options.on_event),
-            scope=options.scope or parent.inner_scope,
-            group=options.group or parent.inner_group,
-        )
-
     def _invocation(
         self,
         waiter: Waiter,
@@ -236,76 +251,12 @@ class Dispatcher:
         if options.key is not None and options.scope is None and self.session.records.store_is_idle:
             warning = "A store saves nothing without a session, so this key is only in memory."
             logging.getLogger("toolcrib").warning(warning)
-        call, context = self._new_call(route.tool, values, options, parent)
+        calls = self._calls or self._factory()
+        call, context = calls.new(route.tool, values, options, parent.call if parent else None)
         locks = LockScope(waiter, options.locks or (parent.locks if parent else None))
         invocation = Invocation(call, context, sent, options, locks, self.session)
         invocation.approve = options.approve or self._approve
         return invocation
-
-    def _new_call(
-        self, tool: Tool, arguments: dict[str, Any], options: CallOptions, parent: Invocation | None
-    ) -> tuple[Call, CallContext]:
-        cwd, masker, surroundings = self.session.cwd, self.masker, self._surroundings
-        context = CallContext(self._inner_toolbox(), surroundings, cwd, options.progress, masker)
-        call = Call(
-            context.call_id,
-            tool,
-            arguments,
-            cwd,
-            self._toolbox,
-            context,
-            masker,
-            datetime.now(UTC),
-            surroundings.caller,
-            options.model_call_id,
-            options.group,
-            parent.call if parent else None,
-        )
-        if options.on_event is not None:
-            from toolcrib.call.events import CallEvents
-
-            context.events = CallEvents(call, options.on_event, masker)
-        return call, context
-
-    def saved_call(self, saved: dict[str, Any]) -> Call:
-        """A waiting call, from its record. The first release's have fewer fields."""
-        bound = self.table.by_name.get(saved["tool"])
-        tool = (
-            bound.tool if bound else Tool(saved["tool"], source=saved["source"], risk=saved["risk"])
-        )
-        if saved.get("runner", tool.runner) != tool.runner:
-            tool = tool.replace(runner=saved["runner"])
-        call, _ = self._new_call(tool, saved["arguments"], NO_OPTIONS, None)
-        call.id, call.cwd, call.reason = saved["id"], Path(saved["cwd"]), saved["reason"]
-        call.caller = call.context.caller = saved.get("caller")
-        call.model_call_id, call.group = saved.get("model_call_id"), saved.get("group")
-        call.decision, call.preview = "pending", saved.get("preview")
-        if "created" in saved:
-            call.created = datetime.fromisoformat(saved["created"])
-        elif "since" in saved:
-            call.created = datetime.fromtimestamp(saved["since"], UTC)
-        return call
-
-    def _refused(
-        self,
-        name: str,
-        arguments: Any,
-        options: CallOptions,
-        parent: Invocation | None,
-        result: ToolResult,
-    ) -> Call:
-        """What observers are shown of a call whose name or arguments were wrong."""
-        from toolcrib.validation.parsing import as_text, parse
-
-        try:
-            given = {} if options.refusal else parse(as_text(arguments))
-        except ArgumentsError:
-            given = {}
-        label = self.masker.text(encodable(str(name)))[:200].strip() or "(no name)"
-        bound = self.table.by_name.get(name)
-        call, _ = self._new_call(bound.tool if bound else Tool(label), given, options, parent)
-        call.id = result.call_id
-        return call
 
     def _unknown(self, name: str) -> ToolError:
         if (known := self.table.unavailable.get(name)) is not None:
@@ -322,16 +273,3 @@ class Dispatcher:
         if isinstance(error, ArgumentsError):
             return ArgumentsError(f"Invalid arguments for {tool.name}: {error}")
         return failure_of(f"Checking the arguments of {tool.name}", error, self.masker)
-
-
-def _both(first: Listener | None, second: Listener | None) -> Listener | None:
-    if first is None or second is None or first == second:
-        return first or second
-
-    def tell_both(event: Event) -> None:
-        try:
-            first(event)
-        finally:
-            second(event)
-
-    return tell_both

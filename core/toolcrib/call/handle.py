@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 from typing import Any, Protocol
 
 from toolcrib.build.bound import BoundTool
-from toolcrib.call.invocation import new_lock_scope
+from toolcrib.call.options import new_lock_scope
 from toolcrib.call.state import State
 from toolcrib.concurrency.waiter import BLOCKING, drive
 from toolcrib.errors import ArgumentsError

@@ -3,47 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any
 
 from toolcrib.build.bound import Abandoned
 from toolcrib.call.context import CallContext
+from toolcrib.call.options import CallOptions, both_listeners
 from toolcrib.concurrency.locks import LockScope
-from toolcrib.concurrency.waiter import Waiter
 from toolcrib.contracts.call import Approver, Call
-from toolcrib.errors import ToolError
+from toolcrib.errors import AwaitingApproval
 from toolcrib.result import ToolResult
-from toolcrib.support.context import Progress
 from toolcrib.tools.tool import spec_of
-
-if TYPE_CHECKING:
-    from toolcrib.contracts.event import Listener
-
-
-class CallOptions(NamedTuple):
-    """What a caller may give besides a tool's name and arguments.
-
-    Attributes:
-        key: An idempotency key, which makes the call run at most once.
-        scope: The id of the response, or of the delegating call, that this call is a part of.
-        locks: Those of the response that this call is a part of.
-        refusal: Why the call must not run, if the response that it is a part of says so.
-    """
-
-    key: str | None = None
-    approve: Approver | None = None
-    progress: Progress | None = None
-    on_event: Listener | None = None
-    scope: str | None = None
-    locks: LockScope | None = None
-    model_call_id: str | None = None
-    group: str | None = None
-    refusal: ToolError | None = None
-
-    @property
-    def are_plain(self) -> bool:
-        """Whether they leave a call free to take the short cut."""
-        return self.key is None and self.on_event is None and self.refusal is None
 
 
 class Invocation:
@@ -67,16 +36,6 @@ class Invocation:
         abandoned: An attempt that is still running, though no one waits for it.
     """
 
-    approve: Approver | None = None
-    asked_about_arguments = False
-    preview_digest: str | None = None
-    was_decided_earlier = False
-    is_refused = False
-    attempted = False
-    record: dict[str, Any] | None = None
-    abandoned: Abandoned | None = None
-    _fingerprint: str | None = None
-
     def __init__(
         self,
         call: Call,
@@ -92,6 +51,13 @@ class Invocation:
         self.options = options
         self.locks = locks
         self.session = session
+        self.approve: Approver | None = None
+        self.asked_about_arguments = self.was_decided_earlier = False
+        self.is_refused = self.attempted = False
+        self.preview_digest: str | None = None
+        self.record: dict[str, Any] | None = None
+        self.abandoned: Abandoned | None = None
+        self._fingerprint: str | None = None
         self.notes: list[str] = []
         self.changes: dict[str, Any] = {}
         self.key = None if options.key is None else f"{options.scope or 'key'}/{options.key}"
@@ -118,28 +84,26 @@ class Invocation:
     def has_delegating_parent(self) -> bool:
         return self.call.parent is not None and self.call.parent.tool.delegates
 
-    @property
-    def inner_group(self) -> str | None:
-        """The `group` of the calls that this one makes."""
-        return self.call.group or (self.inner_scope and group_of(self.inner_scope))
+    def passed_on(self, options: CallOptions) -> CallOptions:
+        """A call that this one's tool makes goes on with its callbacks, scope and group."""
+        return options._replace(
+            approve=options.approve or self.approve,
+            progress=options.progress or self.options.progress,
+            on_event=both_listeners(options.on_event, self.options.on_event),
+            scope=options.scope or self.inner_scope,
+            group=options.group
+            or self.call.group
+            or (self.inner_scope and group_of(self.inner_scope)),
+        )
 
     def identified(self, result: ToolResult) -> ToolResult:
         """Give the result this call's id, unless it has the id of a call that is waiting."""
-        result.call_id = getattr(result.error, "call_id", None) or self.call.id
+        error = result.error
+        result.call_id = error.call_id if isinstance(error, AwaitingApproval) else self.call.id
         return result
-
-
-# The call whose tool is running here, which is the parent of any call made from here.
-running: ContextVar[Invocation | None] = ContextVar("toolcrib_running", default=None)
 
 
 def group_of(scope: str) -> str:
     from toolcrib.sessions.fingerprints import digest
 
     return f"group_{digest(scope)[:16]}"
-
-
-def new_lock_scope(waiter: Waiter) -> LockScope:
-    """A scope for work that the running tool, if there is one, is waiting for."""
-    parent = running.get()
-    return LockScope(waiter, parent.locks if parent else None)

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Awaitable, Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from functools import partial
 from time import monotonic
 from typing import Any
@@ -12,8 +12,9 @@ from typing import Any
 from toolcrib.build.bound import Abandoned, BoundTool
 from toolcrib.call.abandoned import outlast
 from toolcrib.call.failures import failure, failure_of, masked
-from toolcrib.call.invocation import Invocation, running
-from toolcrib.call.output import Output
+from toolcrib.call.invocation import Invocation
+from toolcrib.call.options import running
+from toolcrib.call.output import PLAIN_TYPES, Output
 from toolcrib.call.save import record_start
 from toolcrib.call.state import State
 from toolcrib.concurrency.waiter import AWAITING, BLOCKING, TimedOut, Waiter
@@ -25,6 +26,8 @@ from toolcrib.result import ToolResult
 from toolcrib.sessions.state import SessionState
 from toolcrib.support.masking import Masker
 from toolcrib.tools.tool import spec_of
+
+_AROUND = "A plugin's toolcrib_around_call"
 
 
 class Invoke:
@@ -41,6 +44,9 @@ class Invoke:
         self._is_async = signature is not None and signature.is_async
         self._instance = bound.instance()
         self._runner = bound.runner
+        self._direct = (
+            self._instance.direct_function() if self._instance and not bound.runner else None
+        )
         self._owner = bound.owner
         self._output = output
         self._state = state
@@ -57,8 +63,8 @@ class Invoke:
             elif invocation.context.events is not None:
                 invocation.context.events.started()
             invocation.attempted = True
-            if self._around:
-                with self._around_hooks(invocation.call):
+            if self._around and (entered := self._enter_around_hooks(invocation.call)):
+                with self._held(entered, invocation.call):
                     result = await self._attempt(invocation)
             else:
                 result = await self._attempt(invocation)
@@ -95,7 +101,8 @@ class Invoke:
             raise failed from failed.__cause__
         finally:
             running.reset(token)
-        invocation.changes = self._state.changes(invocation)
+        if tool.stateful or invocation.context.cwd is not invocation.call.cwd or invocation.changes:
+            invocation.changes = self._state.changes(invocation)
         return result
 
     async def _call_the_tool(self, invocation: Invocation) -> ToolResult:
@@ -106,10 +113,17 @@ class Invoke:
         if self._runner is not None:
             return finish(await waiter.run(partial(self._through_runner, self._runner, call)))
         assert self._instance is not None
-        invoke = partial(self._instance.invoke, call.arguments, call.context)
+        if self._direct is not None:
+            invoke = partial(self._direct, **call.arguments)
+        else:
+            invoke = partial(self._instance.invoke, call.arguments, call.context)
         if self._is_async:
-            return finish(await _awaited(await waiter.run(invoke, timeout), waiter, timeout))
-        work = partial(call_sync_tool, invoke, finish)
+            is_here = waiter is AWAITING and timeout is None
+            value = await (invoke() if is_here else waiter.run(invoke, timeout))
+            return finish(
+                value if type(value) in PLAIN_TYPES else await _awaited(value, waiter, timeout)
+            )
+        work = partial(self._output.of_sync_call, invoke)
         is_here = waiter is BLOCKING and timeout is None
         outcome = work() if is_here else await self._in_thread(work, invocation)
         if isinstance(outcome, ToolResult):
@@ -142,16 +156,27 @@ class Invoke:
             owner.load(state)
         return value
 
+    def _enter_around_hooks(self, call: Call) -> ExitStack | None:
+        """Enter the plugins' context managers. Gives None if there are none for this call."""
+        stack = None
+        try:
+            for around in self._around:
+                if (manager := around(call=call)) is not None:
+                    stack = stack or ExitStack()
+                    stack.enter_context(manager)
+        except BaseException as error:
+            with suppress(Exception), stack or nullcontext():
+                raise
+            raise failure_of(_AROUND, error, self._masker) from error.__cause__
+        return stack
+
     @contextmanager
-    def _around_hooks(self, call: Call) -> Iterator[None]:
+    def _held(self, entered: ExitStack, call: Call) -> Iterator[None]:
         """Hold the plugins' context managers. They see a failure masked, and cannot swallow it."""
         failed: BaseException | None = None
         shown: BaseException | None = None
         try:
-            with ExitStack() as stack:
-                for around in self._around:
-                    if (manager := around(call=call)) is not None:
-                        stack.enter_context(manager)
+            with entered:
                 try:
                     yield
                 except BaseException as error:
@@ -163,21 +188,9 @@ class Invoke:
                     raise shown
         except Exception as error:
             if error is not shown:
-                who = "A plugin's toolcrib_around_call"
-                raise failure_of(who, error, self._masker) from error.__cause__
+                raise failure_of(_AROUND, error, self._masker) from error.__cause__
         if failed is not None:
             raise failed
-
-
-def call_sync_tool(
-    invoke: Callable[[], Any], finish: Callable[[Any], ToolResult]
-) -> ToolResult | Awaitable[Any]:
-    """Call a sync tool and make its result, which drains any generator or cursor on this thread.
-
-    A plain function that wraps an async one gives an awaitable, which is passed on as it is.
-    """
-    value = invoke()
-    return value if hasattr(type(value), "__await__") else finish(value)
 
 
 async def _awaited(value: Any, waiter: Waiter, timeout: float | None) -> Any:

@@ -4,18 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Callable, Coroutine, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from toolcrib.build.bound import BoundTool
 from toolcrib.call.failures import failure, failure_of
 from toolcrib.call.invocation import Invocation
 from toolcrib.call.output import remasked
-from toolcrib.concurrency.waiter import Start
+from toolcrib.concurrency.waiter import AWAITING, Start, run_around
 from toolcrib.contracts.call import Call, Middleware
 from toolcrib.discovery.hooks import Hooks
 from toolcrib.errors import ToolError
 from toolcrib.result import ToolResult
 from toolcrib.support.masking import Masker
+
+if TYPE_CHECKING:
+    import asyncio
 
 Attempt = Callable[[Invocation], Coroutine[Any, Any, ToolResult]]
 
@@ -55,24 +58,30 @@ def with_middleware(layers: Sequence[NamedMiddleware], attempt: Attempt, masker:
 
 class _Wrapped:
     def __init__(self, layers: Sequence[NamedMiddleware], attempt: Attempt, masker: Masker) -> None:
-        self._layers = layers
+        self._innermost_first = layers[::-1]
         self._attempt = attempt
         self._masker = masker
 
     async def run(self, invocation: Invocation) -> ToolResult:
-        outer = partial(self._run_layers, invocation.call)
-        result = await invocation.locks.waiter.run_around(outer, partial(self._attempt, invocation))
-        return remasked(result, self._masker)
+        waiter, attempt = invocation.locks.waiter, partial(self._attempt, invocation)
+        if waiter is AWAITING:
+            return await self._run_layers(invocation, attempt)
+        return await run_around(partial(self._run_layers, invocation), attempt)
 
-    async def _run_layers(self, call: Call, attempt: Start[ToolResult]) -> ToolResult:
-        attempts = _OneAtATime(attempt)
+    async def _run_layers(self, invocation: Invocation, attempt: Start[ToolResult]) -> ToolResult:
+        attempts = _Attempts(attempt)
         proceed: Start[ToolResult] = attempts.run
-        for layer in reversed(self._layers):
-            proceed = partial(self._run_layer, layer, call, proceed)
+        for layer in self._innermost_first:
+            proceed = partial(self._run_layer, layer, invocation.call, proceed)
         try:
-            return await proceed()
+            result = await proceed()
         finally:
-            await attempts.close()
+            attempts.are_over = True
+            while attempts.is_running:  # The middleware left one running, in a task of its own.
+                await attempts.finished()
+        if result is attempts.last and result.text is attempts.text and not self._masker.active:
+            return result
+        return invocation.identified(remasked(result, self._masker))
 
     async def _run_layer(
         self, layer: NamedMiddleware, call: Call, proceed: Start[ToolResult]
@@ -89,24 +98,40 @@ class _Wrapped:
         return failure(ToolError(f"{fault}, not {type(result).__name__}."), self._masker)
 
 
-class _OneAtATime:
-    """Keeps attempts from overlapping each other, or outliving the call and its locks."""
+class _Attempts:
+    """Keeps one call's attempts from overlapping each other, or outliving the call's locks.
+
+    Attributes:
+        last: The newest attempt's result.
+        text: Its text, before any middleware could change it.
+    """
+
+    are_over = is_running = False
+    last: ToolResult | None = None
+    text: str | None = None
+    _finished: asyncio.Event | None = None
 
     def __init__(self, attempt: Start[ToolResult]) -> None:
-        import asyncio
-
         self._attempt = attempt
-        self._lock = asyncio.Lock()
-        self._closed = False
 
     async def run(self) -> ToolResult:
-        async with self._lock:
-            if self._closed:
-                raise RuntimeError("This call has ended. Await proceed() inside the middleware.")
-            return await self._attempt()
+        while self.is_running:
+            await self.finished()
+        if self.are_over:
+            raise RuntimeError("This call has ended. Await proceed() inside the middleware.")
+        self.is_running = True
+        try:
+            result = self.last = await self._attempt()
+        finally:
+            self.is_running = False
+            if self._finished is not None:
+                self._finished.set()
+                self._finished = None
+        self.text = result.text
+        return result
 
-    async def close(self) -> None:
-        self._closed = True
-        if self._lock.locked():  # The middleware left an attempt running in a task of its own.
-            async with self._lock:
-                pass
+    async def finished(self) -> None:
+        import asyncio
+
+        self._finished = self._finished or asyncio.Event()
+        await self._finished.wait()

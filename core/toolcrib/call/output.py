@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 from toolcrib.build.bound import BoundTool
@@ -29,14 +29,25 @@ class Output:
         self._name = bound.tool.name
         self._masker = masker
 
+    def of_sync_call(self, invoke: Callable[[], Any]) -> ToolResult | Awaitable[Any]:
+        """Call a sync tool and make its result, which drains any generator or cursor right here.
+
+        A plain function that wraps an async one gives an awaitable, which is passed on as it is.
+        """
+        value = invoke()
+        is_awaitable = type(value) not in PLAIN_TYPES and hasattr(type(value), "__await__")
+        return value if is_awaitable else self.result(value)
+
     def result(self, value: Any) -> ToolResult:
         """Raises `ToolError` if the value is not valid."""
         masker = self._masker
         if type(value) not in PLAIN_TYPES and hasattr(type(value), "__next__"):
             value = list(value)
         try:
-            if self._check is not None:
-                value = self._check(value)
+            if (check := self._check) is not None:
+                value = check(value)
+            if type(value) is int and not masker.active:
+                return ToolResult(value, str(value), value)
             text = str(value) if type(value) is int else _plain_json(value)
             if text is not None and masker.active:
                 text = masker.json_text(text)
@@ -72,11 +83,15 @@ def _plain_json(value: Any) -> str | None:
     return text
 
 
+def _as_text(data: Any) -> str:
+    return str(data) if type(data) is int else _encode(data)
+
+
 def of_data(value: Any, data: Any, images: tuple[Image, ...]) -> ToolResult:
     """The result for some JSON data that is masked already."""
     # Providers refuse a blank text block, so a blank string is shown in quotes.
     is_text = isinstance(data, str) and data and not data.isspace()
-    return ToolResult(value, data if is_text else _encode(data), data, images)
+    return ToolResult(value, data if is_text else _as_text(data), data, images)
 
 
 def reworded(result: ToolResult, text: str, masker: Masker) -> ToolResult:

@@ -71,7 +71,8 @@ class Policy:
         if isinstance(verdict, Deny):
             raise denial(call, verdict.reason)
         # No one should be asked to approve a call that cannot run.
-        self._check_configured(call)
+        if self._problem is not None or call.tool.secrets:
+            self._check_configured(call)
         if verdict is None:
             call.decision = "allowed"
         else:

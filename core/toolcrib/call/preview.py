@@ -10,8 +10,9 @@ from typing import Any
 
 from toolcrib.build.bound import BoundTool
 from toolcrib.call.failures import failure, failure_of
-from toolcrib.call.invocation import CallOptions, Invocation
+from toolcrib.call.invocation import Invocation
 from toolcrib.call.invoke import Invoke
+from toolcrib.call.options import CallOptions
 from toolcrib.call.output import Output
 from toolcrib.call.state import State
 from toolcrib.concurrency.locks import LockScope

@@ -11,7 +11,8 @@ from typing import Any
 from toolcrib.build.views import ToolTable
 from toolcrib.call.dispatch import Dispatcher
 from toolcrib.call.failures import failure_of
-from toolcrib.call.invocation import CallOptions, group_of, new_lock_scope
+from toolcrib.call.invocation import group_of
+from toolcrib.call.options import CallOptions, new_lock_scope
 from toolcrib.concurrency.waiter import CannotWait, Waiter
 from toolcrib.contracts.call import ApprovalRequired, Call
 from toolcrib.contracts.extensions import Format

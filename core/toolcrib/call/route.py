@@ -4,11 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from toolcrib.build.bound import BoundTool
-from toolcrib.call.chain import Chain
-from toolcrib.call.invoke import call_sync_tool
 from toolcrib.call.middleware import NamedMiddleware
 from toolcrib.call.output import Output
 from toolcrib.call.policy import Verdict
@@ -18,6 +16,9 @@ from toolcrib.result import ToolResult
 from toolcrib.sessions.state import SessionState
 from toolcrib.support.masking import Masker
 from toolcrib.tools.tool import spec_of
+
+if TYPE_CHECKING:
+    from toolcrib.call.chain import Chain
 
 
 class Route:
@@ -41,10 +42,12 @@ class Route:
         tool, spec = bound.tool, spec_of(bound.tool)
         self.tool = tool
         self.validate = spec.arguments.validate
-        self.finish = Output(bound, masker).result
+        self.output = Output(bound, masker)
         self.is_async = spec.signature is not None and spec.signature.is_async
         self.native_waiter = AWAITING if self.is_async else BLOCKING
-        self.chain = Chain(bound, verdict, middleware, hooks, session, masker)
+        self.takes_context = spec.signature is None or bool(spec.signature.context_names)
+        self.chain: Chain | None = None
+        self._for_the_chain = (bound, verdict, middleware, hooks, session, masker)
         self.direct: Callable[..., Any] | None = None
         is_plain = not (tool.stateful or tool.timeout or tool.secrets or tool.delegates)
         is_watched = verdict or middleware or hooks.sees_every_call or session.saved
@@ -52,16 +55,23 @@ class Route:
             instance = bound.instance()
             self.direct = instance.direct_function() if instance else None
 
+    def build_chain(self) -> Chain:
+        """A program whose calls all take the short cut never even imports the steps."""
+        from toolcrib.call.chain import Chain
+
+        self.chain = Chain(*self._for_the_chain)
+        return self.chain
+
     async def call_across(self, values: dict[str, Any], waiter: Waiter) -> ToolResult:
         """Call an async tool for a sync caller, or a sync tool for an async caller."""
         assert self.direct is not None
         invoke = partial(self.direct, **values)
         if self.is_async:
             return await self.finish_later(await waiter.run(invoke), waiter)
-        outcome = await waiter.block(partial(call_sync_tool, invoke, self.finish))
+        outcome = await waiter.block(partial(self.output.of_sync_call, invoke))
         return outcome if type(outcome) is ToolResult else await self.finish_later(outcome, waiter)
 
     async def finish_later(self, value: Any, waiter: Waiter) -> ToolResult:
         """The result for a value that may have yet to be awaited."""
         is_awaitable = hasattr(type(value), "__await__")
-        return self.finish(await waiter.run(lambda: value) if is_awaitable else value)
+        return self.output.result(await waiter.run(lambda: value) if is_awaitable else value)

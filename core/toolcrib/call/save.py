@@ -6,7 +6,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from toolcrib.call.invocation import Invocation, new_lock_scope
+from toolcrib.call.invocation import Invocation
+from toolcrib.call.options import new_lock_scope
 from toolcrib.concurrency.waiter import BLOCKING
 from toolcrib.errors import ToolError
 from toolcrib.result import RewordedResult, ToolResult

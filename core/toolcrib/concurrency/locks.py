@@ -101,6 +101,8 @@ class LockScope:
 
     async def __aexit__(self, kind: type[BaseException] | None, *_: object) -> None:
         self.ended = True
+        if not (self._callbacks or self._unfinished):
+            return
         if self.waiter is BLOCKING or not (self._slow or self._unfinished):
             self._unwind()
         elif kind is None or issubclass(kind, Exception):

@@ -84,13 +84,6 @@ class Waiter(ABC):
     async def gather(self, starts: Sequence[Start[T]]) -> list[T]:
         """Run coroutines that wait through this waiter, side by side."""
 
-    @abstractmethod
-    async def run_around(self, outer: Callable[[Start[T]], Awaitable[T]], inner: Start[T]) -> T:
-        """Run `outer(inner)`, where `outer` may await anything and `inner` uses this waiter.
-
-        Each run of `inner` takes place on the caller's thread.
-        """
-
 
 class _Blocking(Waiter):
     def start(self, function: Callable[[], T]) -> Future[T]:
@@ -120,54 +113,60 @@ class _Blocking(Waiter):
         await self._finish(futures, started)
         return [future.result() for future in futures]
 
-    async def run_around(self, outer: Callable[[Start[T]], Awaitable[T]], inner: Start[T]) -> T:
-        import asyncio
-        from concurrent.futures import Future
-        from queue import Empty, SimpleQueue
-
-        requests: SimpleQueue[tuple[Future[T], Callable[[], T]] | None] = SimpleQueue()
-
-        async def ask_the_caller() -> T:
-            answer: Future[T] = Future()
-            started: list[_Running] = []
-            requests.put((answer, partial(copy_context().run, _drive_listing, inner, started)))
-            try:
-                return await asyncio.wrap_future(answer)
-            except asyncio.CancelledError:
-                for coroutine in started:
-                    coroutine.cancel()
-                raise
-
-        running = _start_on_loop(partial(outer, ask_the_caller))
-        running.future.add_done_callback(lambda _: requests.put(None))
-        try:
-            while True:
-                try:
-                    request = requests.get(timeout=_SLICE_SECONDS)
-                except Empty:
-                    continue
-                if request is None:
-                    result: T = running.future.result()
-                    return result
-                _fulfil(*request)
-        except BaseException:
-            if not running.future.done():
-                await self._cancel([running])
-            raise
-
     async def _finish(self, futures: list[Future[Any]], coroutines: list[_Running]) -> None:
         try:
             for future in futures:
                 await self.wait(future)
         except BaseException:  # After Ctrl-C, let the coroutines end their child processes.
-            await self._cancel(coroutines)
+            await _cancel(coroutines)
             raise
 
-    async def _cancel(self, coroutines: list[_Running]) -> None:
-        for coroutine in coroutines:
-            coroutine.cancel()
-        for coroutine in coroutines:
-            await self.wait(coroutine.future, _GRACE_SECONDS)
+
+async def run_around(outer: Callable[[Start[T]], Awaitable[T]], inner: Start[T]) -> T:
+    """For a blocking caller, run `outer(inner)`, where `outer` may await anything in asyncio.
+
+    `outer` runs on the shared loop, and each run of `inner` takes place on the caller's thread.
+    """
+    import asyncio
+    from concurrent.futures import Future
+    from queue import Empty, SimpleQueue
+
+    requests: SimpleQueue[tuple[Future[T], Callable[[], T]] | None] = SimpleQueue()
+
+    async def ask_the_caller() -> T:
+        answer: Future[T] = Future()
+        started: list[_Running] = []
+        requests.put((answer, partial(copy_context().run, _drive_listing, inner, started)))
+        try:
+            return await asyncio.wrap_future(answer)
+        except asyncio.CancelledError:
+            for coroutine in started:
+                coroutine.cancel()
+            raise
+
+    running = _start_on_loop(partial(outer, ask_the_caller))
+    running.future.add_done_callback(lambda _: requests.put(None))
+    try:
+        while True:
+            try:
+                request = requests.get(timeout=_SLICE_SECONDS)
+            except Empty:
+                continue
+            if request is None:
+                result: T = running.future.result()
+                return result
+            _fulfil(*request)
+    except BaseException:
+        if not running.future.done():
+            await _cancel([running])
+        raise
+
+
+async def _cancel(coroutines: list[_Running]) -> None:
+    for coroutine in coroutines:
+        coroutine.cancel()
+    for coroutine in coroutines:
+        await BLOCKING.wait(coroutine.future, _GRACE_SECONDS)
 
 
 def _start_on_loop(start: Callable[[], Awaitable[Any]]) -> _Running:
@@ -234,9 +233,6 @@ class _Awaiting(Waiter):
             tasks = [group.create_task(start()) for start in starts]
         return [task.result() for task in tasks]
 
-    async def run_around(self, outer: Callable[[Start[T]], Awaitable[T]], inner: Start[T]) -> T:
-        return await outer(inner)
-
 
 async def _limited(start: Callable[[], Awaitable[T]], timeout: float | None) -> T:
     if timeout is None:
@@ -261,7 +257,7 @@ def running_loop() -> AbstractEventLoop | None:
     except (KeyError, AttributeError, RuntimeError):
         return None
     # Under gevent all greenlets see the shared loop as running, though it has a greenlet to itself.
-    return loop if loop_threads.get(loop, thread := threading.get_ident()) == thread else None
+    return None if loop in loop_threads and loop_threads[loop] != threading.get_ident() else loop
 
 
 # The thread of each loop that this package runs.

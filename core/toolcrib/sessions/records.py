@@ -44,6 +44,11 @@ class Records:
 
             self.lock = SessionLock(self._store, self._name)
 
+    @property
+    def is_empty(self) -> bool:
+        """Whether it is known, without asking a store, that nothing is recorded."""
+        return self._store is None and not self._memory
+
     def get(self, key: str) -> Any:
         if self._store is None:
             text = self._memory.get(key)

@@ -21,8 +21,9 @@ SHORTEST_SECRET = 4
 # A longer secret is also known in parts, since the text around a cut might not hold all of it.
 _LONGEST_WHOLE = 1024
 
+_SHORT_TEXT = 1_000
 _END_OF_A_KEY = re.compile(r"[A-Za-z0-9+/=]{8,}")
-_SCALARS = frozenset({str, int, float, bool, type(None)})
+_WHOLE_SCALARS = frozenset({int, bool, type(None)})
 _AUTHORS_TEXT = ("description", "title", "default", "const", "enum", "examples", "pattern")
 _SECRET_WORDS = "password|passwd|secret|token|apikey|authorization|cookie|credential"
 _TOKEN_COUNTS = (
@@ -105,7 +106,7 @@ class Masker:
 
     def for_observers(self, arguments: Mapping[str, Any]) -> Masker:
         """A masker that also knows what one call has under secret-like keys: it may be echoed."""
-        if all(type(v) in _SCALARS and not looks_secret(k) for k, v in arguments.items()):
+        if _are_plain(arguments, by_key=True):
             return self
         wider: Masker = Masker(self._environ)
         wider.learn(self.arguments(arguments))
@@ -124,14 +125,14 @@ class Masker:
 
     def text(self, text: str) -> str:
         """The text with known values masked."""
-        return _without(text, self._secrets_and_pieces()) if self.active else text
+        return _without(text, self._secrets()) if self.active and text else text
 
     def data(self, data: Any, by_key: bool = False) -> Any:
         """A copy of JSON data with known values masked, and with `by_key` secret-like keys."""
         if not self.active:
             return _mask(data, (), by_key)
         # One search of the whole is far quicker than one of each string.
-        secrets = self._secrets_and_pieces() if isinstance(data, str) else self.suspects(repr(data))
+        secrets = self._secrets() if isinstance(data, str) else self.suspects(repr(data))
         return _mask(data, secrets, by_key)
 
     def definitions(self, data: Any, are_names: bool = False) -> Any:
@@ -149,10 +150,12 @@ class Masker:
 
     def arguments(self, arguments: Mapping[str, Any], by_key: bool = False) -> dict[str, Any]:
         """A call's validated arguments as masked JSON data."""
+        if _are_plain(arguments, by_key) and not (self.active and self.suspects(repr(arguments))):
+            return dict(arguments)
         data = {}
         for name, value in arguments.items():
             try:
-                data[name] = value if type(value) is int else json_data(value)
+                data[name] = json_data(value)
             except ValueError:  # A default that is not data, such as a sentinel.
                 data[name] = f"<{type(value).__name__}>"
         masked: dict[str, Any] = self.data(data, by_key)
@@ -179,9 +182,10 @@ class Masker:
 
     def suspects(self, text: str) -> list[Secret]:
         """The secrets that may be in the text. This is quick, and most often there are none."""
-        return [secret for secret in self._secrets_and_pieces() if secret.anchor in text]
+        return [secret for secret in self._secrets() if secret.anchor in text]
 
     def _secrets(self) -> Sequence[Secret]:
+        """The known values, and the pieces of any that the running tool has cut in two."""
         if self._variables:
             self.refresh()
         values, secrets = self._compiled
@@ -190,13 +194,8 @@ class Masker:
             known = {secret.value: secret for secret in secrets}
             secrets = [known.get(value) or Secret(value) for value in values if value not in names]
             self._compiled = (values, secrets)
-        return secrets
-
-    def _secrets_and_pieces(self) -> Sequence[Secret]:
         cuts = listener.get()
-        if isinstance(cuts, CutSecrets) and cuts.places:
-            return [*self._secrets(), *cuts.pieces()]
-        return self._secrets()
+        return [*secrets, *cuts.pieces()] if type(cuts) is CutSecrets and cuts.places else secrets
 
 
 class CutSecrets:
@@ -236,9 +235,25 @@ class CutSecrets:
         places.add(at)
 
 
+def _are_plain(arguments: Mapping[str, Any], by_key: bool) -> bool:
+    """Whether some arguments are JSON as they are, with no secret-like key to look under."""
+    for name, value in arguments.items():
+        if type(value) is str:
+            if not value.isascii() or (by_key and value.startswith(("{", "["))):
+                return False
+        elif type(value) not in _WHOLE_SCALARS:
+            return False
+        if by_key and looks_secret(name):
+            return False
+    return True
+
+
 def _without(text: str, secrets: Sequence[Secret]) -> str:
     """The text with each secret replaced by the mask. Secrets that overlap share one."""
-    spans = [span for secret in secrets for span in secret.spans(text)]
+    spans = []
+    for secret in secrets:
+        if len(text) > _SHORT_TEXT or secret.anchor in text:  # A long text is searched only once.
+            spans += secret.spans(text)
     if not spans:
         return text
     kept, done = [], 0

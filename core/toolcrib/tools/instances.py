@@ -37,7 +37,7 @@ class ToolInstance:
         self._spec = spec_of(tool)
         self._object: Any = tool.owner
         if share is not None:
-            self._object = vars(share)["_object"]
+            self._object = share._object  # noqa: SLF001
         elif isinstance(tool.owner, type):
             self._object = _construct(tool.owner, settings or {})
         if share is None and tool.stateful and hasattr(self._object, "reset"):

@@ -222,8 +222,7 @@ class Tool:
 
 def spec_of(tool: Tool) -> ToolSpec:
     """What the core knows about a tool, beyond its public attributes."""
-    spec: ToolSpec = vars(tool)["_spec"]
-    return spec
+    return tool._spec  # noqa: SLF001
 
 
 class FunctionTool(Tool):

@@ -1,0 +1,66 @@
+"""What a caller may give besides a tool's name and arguments."""
+
+from __future__ import annotations
+
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from toolcrib.concurrency.locks import LockScope
+from toolcrib.concurrency.waiter import Waiter
+
+if TYPE_CHECKING:
+    from toolcrib.contracts.call import Approver
+    from toolcrib.contracts.event import Event, Listener
+    from toolcrib.errors import ToolError
+    from toolcrib.support.context import Progress
+
+
+class CallOptions(NamedTuple):
+    """The keywords of `Toolbox.call`, and what a response or a parent call adds to them.
+
+    Attributes:
+        key: An idempotency key, which makes the call run at most once.
+        scope: The id of the response, or of the delegating call, that this call is a part of.
+        locks: Those of the response that this call is a part of.
+        refusal: Why the call must not run, if the response that it is a part of says so.
+    """
+
+    key: str | None = None
+    approve: Approver | None = None
+    progress: Progress | None = None
+    on_event: Listener | None = None
+    scope: str | None = None
+    locks: LockScope | None = None
+    model_call_id: str | None = None
+    group: str | None = None
+    refusal: ToolError | None = None
+
+    @property
+    def are_plain(self) -> bool:
+        """Whether they leave a call free to take the short cut."""
+        return self.key is None and self.on_event is None and self.refusal is None
+
+
+NO_OPTIONS = CallOptions()
+
+# The `Invocation` whose tool is running here, which is the parent of any call made from here.
+running: ContextVar[Any] = ContextVar("toolcrib_running", default=None)
+
+
+def new_lock_scope(waiter: Waiter) -> LockScope:
+    """A scope for work that the running tool, if there is one, is waiting for."""
+    parent = running.get()
+    return LockScope(waiter, parent.locks if parent else None)
+
+
+def both_listeners(first: Listener | None, second: Listener | None) -> Listener | None:
+    if first is None or second is None or first == second:
+        return first or second
+
+    def tell_both(event: Event) -> None:
+        try:
+            first(event)
+        finally:
+            second(event)
+
+    return tell_both
