@@ -420,7 +420,7 @@ class Toolbox:
             view._surroundings = view._surroundings._replace(app=context)
         view._cleanup = self._cleanup.for_view(view)
         tools, plugins = as_list(add), list(plugins)
-        if tools or plugins or (caller is None and context is None):
+        if tools:
             view._tools_cleanup = view._cleanup
         try:
             if tools or plugins:
@@ -448,7 +448,7 @@ class Toolbox:
 
     def on_close(self, callback: Callable[[], Any]) -> None:
         """Call a function, which may be async, when the toolbox closes in this process."""
-        # What a tool opens under a view for one request belongs to an object that outlives it.
+        # Unless a view has tools of its own, what a tool opens under it must outlive it.
         (self._cleanup if running.get() is None else self._tools_cleanup).add(callback)
 
     def close(self) -> None:

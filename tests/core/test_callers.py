@@ -316,7 +316,8 @@ def test_observers_hear_each_decision_once_and_who_made_it(as_):
     )
     alice, dana = as_("alice", [observer]), as_("dana", [observer])
     held = alice.call("refund", A7).call_id
-    dana.resolve(held, True, "half", by="dana", arguments={"pence": 1})
+    for _ in range(2):
+        dana.resolve(held, True, "half", by="dana", arguments={"pence": 1})
     dana.resolve(held, True, by="dana")
     alice.call("refund", A7)
     alice.call("refund", A7, approve=lambda call: Deny("no", by="erin"))
@@ -363,3 +364,20 @@ def test_the_command_line_edits_remembers_and_withdraws(crib, tmp_path):
     assert (call(2)["data"], "pay is approved for alice" in sessions("show").stdout) == (2, True)
     assert [sessions("withdraw", held).exit_code for _ in "12"] == [0, 2]
     assert call(2)["error"]["kind"] == "approval_required"
+
+
+def test_one_approval_and_its_edit_last_until_a_paused_script_has_finished(crib, tools, paid):
+    def both(pence: int, context: ToolContext):
+        for order in "AB":
+            arguments = {"order": order, "pence": pence}
+            if error := context.toolbox.call("refund", arguments, key=order).error:
+                raise error
+
+    script = Tool(function=both, delegates=True, preview=lambda: f"{len(paid)} are paid")
+    box = crib.toolbox([*tools, script], mode="ask", rules={"ask": ["both"]})
+    box.resolve(box.call("both", {"pence": 9900}).call_id, True, arguments={"pence": 5})
+    for _ in "AB":
+        box.resolve(box.call("both", {"pence": 9900}).call_id, True)
+    assert box.call("both", {"pence": 9900}).ok
+    assert paid == [(None, "A", 5), (None, "B", 5)]
+    assert kind(box.call("both", {"pence": 9900})) == "approval_required"

@@ -120,10 +120,10 @@ class Approval:
         return spent.decision
 
     def _give_back(self, invocation: Invocation, spent: Spent) -> None:
-        """A call that was stopped before its tool was attempted has not used its approval."""
-        if not (invocation.attempted or invocation.is_refused):
+        """A call has not used its approval if it was never attempted, or is to be resumed."""
+        if invocation.will_resume or not (invocation.attempted or invocation.is_refused):
             try:
-                self._approvals.give_back(spent)
+                self._approvals.give_back(spent, invocation.will_resume)
             except ToolError as error:
                 cause = self._masker.text(error.message)
                 logging.getLogger("toolcrib").warning("An unused approval was lost: %s", cause)

@@ -30,6 +30,7 @@ class Invocation:
         was_decided_earlier: Whether it has used a decision that `resolve` recorded.
         is_refused: Whether a decision came to nothing: it said no, or its edit was turned down.
         notes: What to tell the model besides the result, such as an approver's edit.
+        will_resume: Whether it delegates and has paused, so that a repeat goes on from there.
         attempted: Whether the call got past all its middleware at least once.
         record: The journal's record that the tool has started.
         changes: What the last successful attempt changed in the session.
@@ -53,7 +54,7 @@ class Invocation:
         self.session = session
         self.approve: Approver | None = None
         self.asked_about_arguments = self.was_decided_earlier = False
-        self.is_refused = self.attempted = False
+        self.is_refused = self.attempted = self.will_resume = False
         self.preview_digest: str | None = None
         self.record: dict[str, Any] | None = None
         self.abandoned: Abandoned | None = None

@@ -66,7 +66,7 @@ class Policy:
             answer = _strictest(self._validators, self._masker, call=call)
             invocation.asked_about_arguments = isinstance(answer, Ask)
             if isinstance(answer, Ask) and verdict is not None:
-                answer = Ask(f"{verdict.reason}; {answer.reason}")
+                answer = _ask([verdict.reason, answer.reason])
             verdict = answer or verdict
         if isinstance(verdict, Deny):
             raise denial(call, verdict.reason)
@@ -107,4 +107,8 @@ def _strictest(judges: Iterable[Implementation], masker: Masker, **arguments: An
             reasons.append(answer.reason)
         elif answer is not None:
             return Deny(f"plugin {judge.plugin!r} must answer with Deny, Ask or None.")
-    return Ask("; ".join(reasons)) if reasons else None
+    return _ask(reasons) if reasons else None
+
+
+def _ask(reasons: list[str]) -> Ask:
+    return Ask("; ".join(filter(None, reasons)))

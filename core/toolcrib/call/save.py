@@ -51,6 +51,7 @@ class Save:
     def _write(self, invocation: Invocation, items: dict[str, Any], result: ToolResult) -> None:
         """The state and the journal go in one write, so that a crash cannot separate them."""
         session, is_paused = self._session, _is_paused(invocation, result)
+        invocation.will_resume = is_paused and invocation.inner_scope is not None
         ended_scope = None if is_paused else invocation.inner_scope
         if ended_scope:
             session.approvals.drop_scope(ended_scope)

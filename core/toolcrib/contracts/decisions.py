@@ -107,12 +107,13 @@ def merged(call_id: str, earlier: Decision | None, later: Decision) -> Decision 
         return None
     # Agreeing again must not undo an edit or a time limit, or take the credit for an edit.
     keeps_edit = earlier.arguments and not later.arguments
-    return later._replace(
+    outcome = later._replace(
         by=earlier.by if keeps_edit else later.by or earlier.by,
         arguments=later.arguments or earlier.arguments,
         expires=later.expires or earlier.expires,
         remember=later.remember or earlier.remember,
     )
+    return None if outcome == earlier else outcome
 
 
 def check_repeat(call_id: str, spent: Decision, later: Decision) -> None:

@@ -134,10 +134,11 @@ class Approvals:
                 return Spent(entry, call, decision)
         return None
 
-    def give_back(self, spent: Spent) -> None:
-        """Restore an approval whose call did not run after all."""
-        # With no scope, it outlives the response that asked for it, for the model's next try.
-        entry = {**spent.entry, "scope": None}
+    def give_back(self, spent: Spent, is_under_way: bool) -> None:
+        """Restore an approval whose call did not run after all, or has yet to finish."""
+        # A call that is under way has changed its own preview. One that never ran loses its scope,
+        # so that it outlives the response that asked for it, for the model's next try.
+        entry = {**spent.entry, **({"only_informs": True} if is_under_way else {"scope": None})}
         call_id, details = entry["id"], entry.pop("details")
         with self._records.exclusive(_LOCK):
             self._records.put(

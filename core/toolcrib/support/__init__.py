@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from toolcrib.support.environment import child_environment, home_folder
     from toolcrib.support.filelocks import file_lock
     from toolcrib.support.jsondata import json_data
+    from toolcrib.support.merging import MergedStreams
     from toolcrib.support.paths import confine
     from toolcrib.support.processes import end_process_tree, run_process
     from toolcrib.support.threads import in_thread
@@ -20,6 +21,7 @@ else:
         __name__,
         {
             "BoundedOutput": "bounded",
+            "MergedStreams": "merging",
             "child_environment": "environment",
             "confine": "paths",
             "end_process_tree": "processes",
@@ -37,6 +39,7 @@ else:
 
 __all__ = [
     "BoundedOutput",
+    "MergedStreams",
     "child_environment",
     "confine",
     "end_process_tree",

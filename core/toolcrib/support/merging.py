@@ -7,9 +7,13 @@ _MOST_WAITING = 65_536
 
 
 class MergedStreams:
-    """While one stream is in the middle of a line, the other waits.
+    """Turns a child's standard output and error into one live text, as `run_process` does.
 
-    Text from one must not land inside a secret in the other, which would then go unmasked.
+    While one stream is in the middle of a line, the other waits. Text from one must not land
+    inside a secret in the other, which would then go unmasked.
+
+    Args:
+        send: Gets each piece of text. `ToolContext.emit` fits.
     """
 
     def __init__(self, send: Callable[[str], object]) -> None:
@@ -19,12 +23,14 @@ class MergedStreams:
         self._mid_line: int | None = None
 
     def write(self, stream: int, data: bytes) -> None:
+        """Take the next bytes of stream 1, which is standard output, or of stream 2."""
         self._waiting[stream] += self._decoders[stream].decode(data)
         for each in (stream, 3 - stream):
             if self._mid_line in (None, each) or len(self._waiting[each]) > _MOST_WAITING:
                 self._pass_on(each)
 
     def flush(self) -> None:
+        """Send all that still waits, once the child has finished."""
         for stream, decoder in self._decoders.items():
             self._waiting[stream] += decoder.decode(b"", final=True)
             self._pass_on(stream)
