@@ -2,13 +2,14 @@
 
 from typing import TYPE_CHECKING
 
+from toolcrib import Event
 from toolcrib.support import lazy_exports
 
 if TYPE_CHECKING:
     from toolcrib_agent.agent import Agent
     from toolcrib_agent.models import AnthropicModel, Model, OpenAIModel
     from toolcrib_agent.orchestrator import OpenAILanguageModel, OrchestratorBot
-    from toolcrib_agent.results import AgentResult, Event, ModelError
+    from toolcrib_agent.results import AgentResult, ModelError
 else:
     __getattr__ = lazy_exports(
         __name__,
@@ -16,7 +17,6 @@ else:
             "Agent": "agent",
             "AgentResult": "results",
             "AnthropicModel": "models",
-            "Event": "results",
             "Model": "models",
             "ModelError": "results",
             "OpenAILanguageModel": "orchestrator",

@@ -9,14 +9,15 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any, Self
 
-from toolcrib import Toolbox
+from toolcrib import Event, Toolbox
 from toolcrib.support import json_data
 from toolcrib_agent.dialects import DIALECTS, masked
+from toolcrib_agent.guards import Guards
 from toolcrib_agent.keeper import Keeper
 from toolcrib_agent.loop import Loop
 from toolcrib_agent.models import Model, async_clients, model_named
 from toolcrib_agent.records import Record
-from toolcrib_agent.results import AgentResult, Event, Json
+from toolcrib_agent.results import AgentResult, Json
 from toolcrib_agent.signals import ASK_USER, PLANNING, checked_answers
 from toolcrib_agent.waiting import Wait, awaiting, blocking, complete
 from toolcrib_agent.watching import Watcher
@@ -41,7 +42,8 @@ class Agent:
         enable_planning: Offer the model `set_plan` and `update_step`.
 
     Attributes:
-        toolbox: The one that was given, or made. Approvals go to its `resolve`.
+        toolbox: The one that was given, or made. Approvals go to its `resolve`. Runs belong to
+            its `caller`.
     """
 
     def __init__(
@@ -108,11 +110,11 @@ class Agent:
 
         Args:
             answers: To its `questions`, by id.
-            run_id: By default, the run that an agent of this name started last.
+            run_id: By default, the run that an agent of this name started last for this caller.
 
         Raises:
-            ValueError: If there is no such run, it has another root, or the answers do not fit.
-                Nothing is lost.
+            ValueError: If this caller has no such run, it has another root, or the answers do not
+                fit. Nothing is lost.
         """
         return complete(self._resume(blocking, answers, run_id))
 
@@ -154,6 +156,7 @@ class Agent:
         given = json_data([*history, {"role": "user", "content": goal}])
         messages = masked(given, self.toolbox.mask)
         record = Record(model.format, self._mode(mode), messages, self._root())
+        record.caller = self.toolbox.caller
         keeper = Keeper(self.toolbox, self.name)
         await wait(partial(keeper.start, record))
         return await self._drive(wait, model, keeper, record, None)
@@ -168,7 +171,7 @@ class Agent:
         await wait(partial(self._check_root, record))
         _fitted(answers, record)  # A mistake must not take the run from whoever has it.
         record = await wait(partial(keeper.take_over, record.run_id))
-        record.root = self._root()
+        record.root, record.caller = self._root(), self.toolbox.caller
         # Under a laxer mode, a call that was refused would run.
         record.mode = max(record.mode, self._mode(None), key=_STRICTER_LAST.index)
         return await self._drive(wait, model, keeper, record, _fitted(answers, record))
@@ -178,11 +181,11 @@ class Agent:
     ) -> AgentResult:
         paragraphs = [*await wait(self._prompt), _PLAN_MODE if record.mode == "plan" else ""]
         prompt = self.toolbox.mask(json_data("\n\n".join(filter(None, paragraphs))))
-        is_driver = partial(keeper.is_driver, record.run_id)
-        watcher = Watcher({tool.name for tool in self._signals}, self.on_event, is_driver)
+        watcher = Watcher({tool.name for tool in self._signals}, self.on_event, self.toolbox.mask)
+        guards = Guards(watcher, partial(keeper.is_driver, record.run_id))
         derive = partial(self.toolbox.derive, add=self._signals, mode=record.mode)
-        with await wait(partial(derive, plugins=[watcher])) as view:
-            watcher.view = view
+        with await wait(partial(derive, plugins=[guards])) as view:
+            guards.view = view
             loop = Loop(
                 record, keeper, view, watcher, model, prompt, self.max_steps, wait, self._unmasked
             )

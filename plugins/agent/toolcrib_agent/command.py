@@ -81,7 +81,7 @@ def command(
             model=model_named(model, base_url=base_url),
             instructions=instructions,
             max_steps=max_steps,
-            on_event=console.Display(),
+            on_event=console.Display(options.on_event),
             enable_user_questions=can_be_answered and "ask_user" not in toolbox,
             enable_planning="set_plan" not in toolbox and "update_step" not in toolbox,
         )
@@ -145,6 +145,7 @@ def _explanation(result: AgentResult, options: ToolboxOptions) -> list[str]:
     lines = [result.content]
     for call in result.pending_approval:
         lines.append(f"  {call['tool']} {json.dumps(call['arguments'], ensure_ascii=False)}")
+        lines += [f"    {line}" for line in (call["preview"] or "").splitlines()]
     if options.session is None and result.pending_approval:
         return [*lines, "There is no terminal to ask at. Add --session NAME, or use --mode auto."]
     return lines

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import json
 import sys
+from collections.abc import Callable
 
 import click
 
-from toolcrib_agent.results import Event, Json
+from toolcrib import Event
+from toolcrib_agent.results import Json
 from toolcrib_agent.signals import checked_answer, shown
 
 _MARKS = {"pending": " ", "running": ">", "done": "x", "skipped": "-", "error": "!"}
@@ -20,13 +22,15 @@ def say(line: str) -> None:
 
 
 class Display:
-    """An `on_event` callback."""
+    """An `on_event` callback. It leaves the tools' own output to `show_output`."""
 
-    def __init__(self) -> None:
+    def __init__(self, show_output: Callable[[Event], object]) -> None:
+        self._show_output = show_output
         self._started: set[str] = set()
         self._plan: list[Json] = []
 
     def __call__(self, event: Event) -> None:
+        self._show_output(event)
         data = event.data
         if event.type == "reply" and data["calls"]:
             for line in data["text"].splitlines():

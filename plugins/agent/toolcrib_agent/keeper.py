@@ -3,7 +3,8 @@
 A run is saved as a series of parts, each holding what was added since the part before. Whoever
 started or resumed the run last is its driver, and no one else may add to it.
 
-    agent/latest/AGENT     the run that this agent started last
+    agent/latest/AGENT     the run that this agent started last. A tab and the caller's name
+                           follow AGENT, if there is a caller
     agent/driver/RUN       its driver
     agent/run/RUN          the format, the agent, the number of parts, and the record's small fields
     agent/part/RUN/N       what one save added to the record's lists
@@ -33,7 +34,7 @@ class Keeper:
         self._toolbox = toolbox
         self._session = toolbox.session
         self._agent_name = agent_name
-        self._latest = f"agent/latest/{agent_name}"
+        self._latest = _latest_key(agent_name, toolbox.caller)
         self._driver = uuid.uuid4().hex
         self._parts = 0
         self._saved_lengths = dict.fromkeys(_LISTS, 0)
@@ -72,7 +73,7 @@ class Keeper:
             self._saved_lengths["messages"] = min(self._saved_lengths["messages"], changed_from)
         with self._lock():
             self._check_driver(record.run_id)
-            self._write(record, {})
+            self._write(record, self._adoption(record.run_id) if self._parts == 0 else {})
         self._forget_results(record, record.steps_taken - (record.turn is not None))
 
     def end(self, record: Record) -> None:
@@ -83,25 +84,39 @@ class Keeper:
         keys += [_part_key(run_id, number) for number in range(self._parts)]
         with self._lock():
             self._check_driver(run_id)
-            if self._session.get(self._latest) == run_id:
-                keys.append(self._latest)
+            for latest in {self._latest, _latest_key(self._agent_name, None)}:
+                if self._session.get(latest) == run_id:
+                    keys.append(latest)
             self._session.update(dict.fromkeys(keys))
 
     def _head(self, run_id: str | None) -> Json:
-        wanted = run_id or self._session.get(self._latest)
-        head: Json | None = self._session.get(_head_key(wanted)) if wanted else None
+        get = self._session.get
+        wanted = run_id or get(self._latest) or get(_latest_key(self._agent_name, None))
+        head: Json | None = get(_head_key(wanted)) if wanted else None
         if head and head["format"] > FORMAT:
             raise ValueError(
                 f"The run {wanted} was saved in format {head['format']}, and this toolcrib-agent "
                 f"reads up to {FORMAT}. Upgrade toolcrib-agent."
             )
-        if not head or head["agent"] != self._agent_name:
+        if not head or head["agent"] != self._agent_name or not self._is_ours(head):
             where = f"session {self._session.id!r}" if self._session.id else "this toolbox"
+            where += f" for {self._toolbox.caller!r}" if self._toolbox.caller else ""
             raise ValueError(
                 f"The agent {self._agent_name!r} has no unfinished run{f' {run_id}' * bool(run_id)}"
-                f" in {where}. Start one, or use the session and the name that it ran under."
+                f" in {where}. Start one, or use the session, name and caller that it ran under."
             )
         return head
+
+    def _is_ours(self, head: Json) -> bool:
+        # Format 1 knew no callers, so such a run is anyone's until someone takes it further.
+        return bool(head["format"] == 1 or head["run"].get("caller") == self._toolbox.caller)
+
+    def _adoption(self, run_id: str) -> Json:
+        """What makes a run from format 1 the latest of the caller who resumed it."""
+        shared = _latest_key(self._agent_name, None)
+        if self._session.get(shared) != run_id:
+            return {}
+        return {shared: None, self._latest: self._session.get(self._latest) or run_id}
 
     def _write(self, record: Record, more: Json) -> None:
         """The new part and the head go in one write, so that a crash cannot separate them."""
@@ -133,6 +148,10 @@ class Keeper:
     def _check_driver(self, run_id: str) -> None:
         if not self.is_driver(run_id):
             raise ValueError(f"The run {run_id} was resumed elsewhere, and goes on there.")
+
+
+def _latest_key(agent_name: str, caller: str | None) -> str:
+    return f"agent/latest/{agent_name}" + ("" if caller is None else f"\t{caller}")
 
 
 def _head_key(run_id: str) -> str:

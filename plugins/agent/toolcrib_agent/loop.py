@@ -19,6 +19,7 @@ from toolcrib_agent.signals import ASK_USER
 from toolcrib_agent.waiting import Wait
 from toolcrib_agent.watching import Turn, Watcher
 
+_ENTRY_KEYS = ("tool_name", "args", "status", "output")
 _RESULT_NOT_KEPT = (
     "Error (interrupted): this call was dealt with before the run paused. Its arguments held a "
     "secret, so its result was not kept. Check whether it took effect before you repeat it."
@@ -115,19 +116,21 @@ class Loop:
         tools = {view[calls[n].name].name for n in unsaved if calls[n].name in view}
         turn = self.watcher.turn = Turn(record.plan, question is not None, tools)
         request = (self._dialect.response(message, saved["cut_off"]), record.model_format)
+        # These are the events of `stream`, but `respond` keeps sync tools on the caller's thread.
+        options: Json = {"key": self._key, "on_event": self.watcher.observe}
         try:
             answers = await self.wait(
-                partial(view.respond, *request, key=self._key),
-                partial(view.arespond, *request, key=self._key),
+                partial(view.respond, *request, **options),
+                partial(view.arespond, *request, **options),
             )
         except ApprovalRequired as waiting:
-            return await self._ask_approver(waiting, turn, calls)
-        finished = turn.by_position(calls, view)
+            return await self._ask_approver(waiting, turn, saved)
         for n in unsaved:
-            if n in finished and finished[n].error_kind == "invalid_arguments":
+            finished = turn.finished.get(view.mask(calls[n].id))
+            if finished and finished["error"] == "invalid_arguments":
                 self._dialect.rewrite(answers, calls[n].id, _RESULT_NOT_KEPT)
-                finished[n].entry["output"] = _RESULT_NOT_KEPT
-        entries = [item.entry for item in finished.values()]
+                finished["output"] = _RESULT_NOT_KEPT
+        entries = list(self._entries(turn, saved).values())
         record.messages += [self._dialect.echo(saved["message"]), *masked(answers, view.mask)]
         record.tools_executed += entries
         record.trace("tools", calls=[_without_output(entry) for entry in entries])
@@ -138,6 +141,16 @@ class Loop:
         await self._save()
         self.unmasked.pop(self._key, None)
         return None
+
+    def _entries(self, turn: Turn, saved: Json) -> dict[str, Json]:
+        """What `tools_executed` says of the finished calls, by id and in the model's order."""
+        entries = {}
+        for call in self._dialect.calls(saved["message"]):
+            if finished := turn.finished.get(self.view.mask(call.id)):
+                entry = entries[call.id] = {key: finished[key] for key in _ENTRY_KEYS}
+                if finished["replayed"]:  # A replay has the model's arguments, without any edit.
+                    entry["args"] = saved.get("ran_with", {}).get(call.id, entry["args"])
+        return entries
 
     def _question_among(self, calls: list[ModelCall]) -> ModelCall | None:
         tool = self.view.offered.get("ask_user")
@@ -151,16 +164,16 @@ class Loop:
         return None
 
     async def _ask_approver(
-        self, waiting: ApprovalRequired, turn: Turn, calls: list[ModelCall]
+        self, waiting: ApprovalRequired, turn: Turn, saved: Json
     ) -> AgentResult:
         record, pending = self.record, [call.to_dict() for call in waiting.calls]
         record.trace("approval", calls=[call["id"] for call in pending])
+        entries = self._entries(turn, saved)
+        saved["ran_with"] = {call_id: entry["args"] for call_id, entry in entries.items()}
         await self._save()
         self.watcher.emit("approval", calls=pending)
         # The saved record leaves this turn out, because resuming replays it from the journal.
-        record.tools_executed += [
-            item.entry for item in turn.by_position(calls, self.view).values()
-        ]
+        record.tools_executed += entries.values()
         record.plan = turn.plan
         names = ", ".join(f"{call['tool']} ({call['id']})" for call in pending)
         return self._result("needs_approval", f"Waiting for approval of {names}.", pending)

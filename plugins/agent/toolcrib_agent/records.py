@@ -17,10 +17,12 @@ class Record:
 
     Attributes:
         root: Its toolbox's, if that has one.
+        caller: Whose run it is.
         counted_from: The steps that had been taken when it last ran out of them.
         forgotten: The steps whose results have been dropped from the toolbox's journal.
         turn: A reply whose calls are not all answered: its `message`, whether it was `cut_off`,
-            and the positions of the calls that masking `altered`.
+            and the positions of the calls that masking `altered`. After a pause, `ran_with` has
+            the arguments of those that finished, by id.
         asked: What waits for the user: the model's `call_id`, `questions` and `reason`.
     """
 
@@ -28,6 +30,7 @@ class Record:
     mode: str
     messages: list[Json]
     root: str | None = None
+    caller: str | None = None
     run_id: str = field(default_factory=lambda: f"run_{uuid.uuid4().hex[:16]}")
     steps_taken: int = 0
     counted_from: int = 0

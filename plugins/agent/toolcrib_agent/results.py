@@ -20,7 +20,8 @@ class AgentResult:
         content: The model's answer, or else a sentence on why the run stopped.
         run_id: Names the run to `Agent.resume`.
         tools_executed: The model's calls, in its order: `tool_name`, `args`, `status`
-            (`success`, `error`, `denied` or `skipped`) and `output`.
+            (`success`, `error`, `denied` or `skipped`) and `output`. `args` are those that ran,
+            with any edit by an approver.
         node_trace: The run's stages: `node`, `run_id`, `seq`, `ts` and `detail`.
         token_usage: `prompt_tokens`, `completion_tokens`, `total_tokens`, `cached_tokens` and
             `reasoning_tokens`, summed over the run.
@@ -44,24 +45,6 @@ class AgentResult:
     def to_dict(self) -> Json:
         """The result as JSON data."""
         return asdict(self)
-
-
-@dataclass(frozen=True)
-class Event:
-    """Something that has just happened in a run. Later releases may add types.
-
-    | type | data |
-    |---|---|
-    | `reply` | `text`, and the names of its `calls` |
-    | `call_started` | `call_id`, `tool_name`, `args`, and `parent` if another tool made it |
-    | `call_finished` | the same, with `status` and `output` |
-    | `plan` | `plan` |
-    | `questions` | `questions`, `reason` |
-    | `approval` | `calls` |
-    """
-
-    type: str
-    data: Json
 
 
 class ModelError(RuntimeError):

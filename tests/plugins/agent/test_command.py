@@ -13,7 +13,7 @@ from tests.outside import REPOSITORY
 from tests.plugins.agent.servers import HANG
 from tests.plugins.agent.tools import notes, survivors, wait_for_lingering
 
-TOOLS = ("add", "note", "write", "linger")
+TOOLS = ("add", "note", "write", "linger", "talk")
 COMMAND = ["agent", "Go", "--tools", *TOOLS, "--model", "test-model"]
 QUESTION = ("ask_user", {"questions": [{"id": "n", "text": "How many?", "type": "number"}]})
 
@@ -196,3 +196,33 @@ def test_ctrl_c_leaves_no_process_running(model, start, names):
 
     assert "Traceback" not in child.communicate(timeout=60)[1]
     assert survivors(files) == []
+
+
+@pytest.mark.slow
+def test_at_a_terminal_output_is_shown_while_the_tool_runs(model, start):
+    model.reply(("talk", {}))
+    model.reply(text="Done.")
+    screen, terminal = os.openpty()
+    child = start(stdin=terminal, stderr=terminal)
+
+    shown = b""
+    while b"Still working" not in shown:
+        assert select.select([screen], [], [], 60)[0], shown
+        shown += os.read(screen, 4096)
+    Path("heard").touch()
+
+    assert child.communicate(timeout=60)[0] == "Done.\n"
+    os.close(screen)
+    os.close(terminal)
+
+
+def test_a_pause_shows_the_preview_and_only_its_caller_goes_on(crib, model):
+    model.reply(("write", {"path": "a.txt", "text": "x"}))
+    model.reply(text="Done.")
+
+    paused = crib.run(*COMMAND, "--session", "s", "--caller", "alice")
+    other = crib.run(*COMMAND, "--session", "s", "--caller", "bob", "--resume")
+
+    assert "\n    --- a.txt\n    +x\n" in paused.stderr
+    assert (other.exit_code, "no unfinished run" in other.stderr) == (2, True)
+    assert (follow(crib, paused).stdout, Path("a.txt").read_text()) == ("Done.\n", "x")

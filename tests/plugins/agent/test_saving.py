@@ -24,7 +24,7 @@ def leftovers(store, session="s"):
     return [key for key in store.keys(session) if key.startswith(("data/", "call/", "scope/"))]
 
 
-@pytest.mark.parametrize("max_steps", [1000, 1], ids=["at one go", "resumed at each step"])
+@pytest.mark.parametrize("max_steps", [1000, pytest.param(1, marks=pytest.mark.slow)])
 def test_ten_times_the_steps_write_ten_times_the_bytes(store, max_steps):
     def written(steps):
         before, box = store.written, Toolbox([page], session=str(steps), store=store)

@@ -35,6 +35,17 @@ async def _linger(name: str) -> None:
     await run_process([sys.executable, "-c", code], env={}, timeout=120)
 
 
+def _talk(context: ToolContext) -> str:
+    """Emit a line, and go on until it has been heard."""
+    context.emit("Still working\n")
+    wait_until(Path("heard").exists, "the line to be heard")
+    return "finished"
+
+
+def _preview_of_write(path: str, text: str) -> str:
+    return f"--- {path}\n+{text}"
+
+
 def _write(context: ToolContext, path: str, text: str) -> str:
     """Write a file."""
     context.path(path, write=True).write_text(text)
@@ -45,7 +56,8 @@ add = Tool("add", function=_add, risk=0, read_only=True)
 note = Tool("note", function=_note)
 crash = Tool("crash", function=_crash, risk=0)
 linger = Tool("linger", function=_linger, risk=0, read_only=True)
-write = Tool("write", function=_write)
+write = Tool("write", function=_write, preview=_preview_of_write)
+talk = Tool("talk", function=_talk, risk=0)
 
 
 def notes():
