@@ -51,7 +51,13 @@ def run(
         if problems:
             raise ValueError(" ".join(map(_line, problems)))
         progress = options.progress if sys.stderr.isatty() else _Log()
-        result = toolbox.call(f"workflows:{workflow.name}", inputs, key=key, progress=progress)
+        result = toolbox.call(
+            f"workflows:{workflow.name}",
+            inputs,
+            key=key,
+            progress=progress,
+            on_event=options.on_event if sys.stderr.isatty() else None,
+        )
         if result.error and result.error.kind == "approval_required":
             _show_waiting(toolbox, result.call_id)
     options.report(result)
@@ -109,6 +115,8 @@ def _show_waiting(toolbox: Toolbox, call_id: str) -> None:
     for call in (call.to_dict() for call in toolbox.pending if call.id == call_id):
         arguments = json.dumps(call["arguments"], ensure_ascii=False)
         click.echo(_printable(f"Waiting: {call['tool']} {arguments}"), err=True)
+        for line in (call["preview"] or "").splitlines():
+            click.echo(_printable(f"  {line}"), err=True)
 
 
 @contextmanager

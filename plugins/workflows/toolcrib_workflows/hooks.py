@@ -33,6 +33,14 @@ def toolcrib_configure(toolbox: Toolbox, settings: Mapping[str, Any]) -> object 
             f"Nothing takes the setting {unknown[0]!r} under 'workflows'. "
             f"Its settings: {', '.join(_SETTINGS)}."
         )
+    if (runner := section.get("runner", "inline")) != "inline":
+        import logging
+
+        logging.getLogger("toolcrib").warning(
+            "The runner %r under 'workflows' confines nothing, because each step runs under its "
+            "own tool's runner. Set it for those tools, or under '*'.",
+            runner,
+        )
     paths = section.get("paths", [])
     paths = paths if isinstance(paths, list | tuple) else [paths]
     if not all(isinstance(path, str | Path) for path in paths):

@@ -70,3 +70,11 @@ def test_a_workflow_can_be_read_from_a_pipe():
         pipe.write('name = "piped"\n[steps.s]\ntool = "echo"\n')
     with open(reading):
         assert Workflow.load(f"/dev/fd/{reading}").name == "piped"
+
+
+def test_a_runner_set_for_workflows_is_not_ignored_in_silence(crib, box_of, caplog):
+    crib.enable("isolation")
+
+    box_of(Step("s", "echo"), settings={"workflows": {"runner": "sandbox"}})
+
+    assert "The runner 'sandbox' under 'workflows' confines nothing" in caplog.text
