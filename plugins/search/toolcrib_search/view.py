@@ -74,6 +74,7 @@ class _Catalogue:
         # By process id: a forked child may inherit a lock that no thread of its own will release.
         self._building: dict[int, threading.Lock] = {}
         self._offered: Mapping[str, Tool] | None = None
+        self._indexed: dict[str, Tool] | None = None
         self._built: tuple[ToolIndex, dict[str, str]]
 
     def search_tools(
@@ -122,7 +123,9 @@ class _Catalogue:
         with self._building.setdefault(os.getpid(), threading.Lock()):
             if offered is not self._offered:
                 tools = {wire: t for wire, t in offered.items() if t.name in self._box.tools}
-                wire_names = {tool.name: wire for wire, tool in tools.items()}
-                self._built = ToolIndex(tools.values(), self._semantic), wire_names
+                if tools != self._indexed:  # A view for another caller offers the same ones.
+                    wire_names = {tool.name: wire for wire, tool in tools.items()}
+                    self._built = ToolIndex(tools.values(), self._semantic), wire_names
+                    self._indexed = tools
                 self._offered = offered
             return self._built
