@@ -12,7 +12,7 @@ from toolcrib_telemetry.logfile import LogFile
 FORMAT = 1
 
 # It writes only ASCII, so that nothing a model sent can split a line or drive a terminal.
-_encoder = json.JSONEncoder(separators=(",", ":"))
+_encoder = json.JSONEncoder(separators=(",", ":"), check_circular=False)
 
 
 class AuditLog:
@@ -32,6 +32,9 @@ class AuditLog:
                 f"({error.strerror}). Tell the user, who must mend that first."
             ) from None
 
+    def decided(self, call: Call, reason: str) -> None:
+        self._write({**_record("decided", call), "reason": excerpt(reason) or None})
+
     def finished(self, call: Call, result: ToolResult) -> None:
         error = result.error
         record = _record("finished", call)
@@ -49,23 +52,26 @@ class AuditLog:
 
 
 def _record(event: str, call: Call) -> dict[str, Any]:
-    toolbox, described = call.toolbox, call.to_dict()
-    session = toolbox.session.id
+    # `Call.to_dict` would convert and mask the arguments of this redacted call a second time.
+    toolbox, tool = call.toolbox, call.tool
+    mask, session = toolbox.mask, toolbox.session.id
     return {
         "format": FORMAT,
         "event": event,
         "time": datetime.now(UTC).isoformat(timespec="microseconds"),
         "pid": os.getpid(),
-        "session": session and toolbox.mask(session),
-        "id": described["id"],
-        "parent": described["parent"],
-        "tool": described["tool"],
-        "source": described["source"],
-        "risk": described["risk"],
-        "runner": described["runner"],
-        "arguments": arguments_excerpt(described["arguments"]),
-        "cwd": described["cwd"],
+        "session": session and mask(session),
+        "caller": call.caller and mask(call.caller),
+        "id": call.id,
+        "parent": call.parent.id if call.parent else None,
+        "tool": mask(tool.name),
+        "source": tool.source,
+        "risk": tool.risk,
+        "runner": tool.runner,
+        "arguments": arguments_excerpt(call.arguments),
+        "cwd": mask(str(call.cwd)),
         "mode": toolbox.mode,
         "decision": call.decision,
-        "reason": excerpt(described["reason"]) or None,
+        "by": call.by,
+        "reason": excerpt(call.reason) or None,
     }

@@ -28,5 +28,17 @@ def excerpt(data: Any, limit: int = _LONGEST_VALUE) -> Any:
 
 def arguments_excerpt(arguments: dict[str, Any]) -> dict[str, Any]:
     """Each is cut by itself, so that a file's long content cannot push out its path."""
+    if _are_short(arguments):
+        return arguments
     kept = excerpt({name: excerpt(value) for name, value in arguments.items()}, _LONGEST_ARGUMENTS)
     return kept if isinstance(kept, dict) else {"...": kept}
+
+
+def _are_short(arguments: dict[str, Any]) -> bool:
+    """Whether they are plainly within the limits, which most are. It saves encoding them twice."""
+    length = 0
+    for name, value in arguments.items():
+        if isinstance(value, (dict, list)):
+            return False
+        length += len(name) + len(str(value)) + 1
+    return length <= _LONGEST_VALUE

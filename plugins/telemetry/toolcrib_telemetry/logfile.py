@@ -4,6 +4,8 @@ import errno
 import os
 import stat
 import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from toolcrib import ToolError
@@ -43,31 +45,18 @@ class LogFile:
     def append(self, line: bytes) -> None:
         """Add a whole line, or raise `OSError`."""
         descriptor = os.open(self._path, _FLAGS, 0o600)
-        locked, may_wait = False, not _is_on_event_loop()
         try:
-            with file_lock(descriptor, timeout=_PATIENCE if may_wait else 0):
-                locked = True
-                self._write(descriptor, line, locked)
-        except OSError as error:
-            if locked:
-                raise
-            # Another writer holds the lock, or the drive has no locks. One append is atomic even
-            # so: the lock is only for mending torn lines. A line still being written is not torn.
-            is_being_written = isinstance(error, TimeoutError) and not may_wait
-            self._write(descriptor, line, locked, mend=not is_being_written)
+            if _ends_in_mid_line(descriptor, self._check(descriptor)):
+                with _repair_lock(descriptor):
+                    _end_torn_line(descriptor)
+            # One append is atomic, so it needs no lock.
+            written = os.write(descriptor, line + b"\n")
+            if written <= len(line):
+                with _repair_lock(descriptor):
+                    _take_back(descriptor, written)
+                raise OSError(errno.ENOSPC, "No room for a whole line", self._path)
         finally:
             os.close(descriptor)
-
-    def _write(self, descriptor: int, line: bytes, locked: bool, mend: bool = True) -> None:
-        size = self._check(descriptor)
-        data = line + b"\n"
-        # The last line is torn if its writer was killed, or the power failed.
-        if mend and size and _read_at(descriptor, 1, size - 1) not in (b"", b"\n"):
-            data = b"\n" + data
-        if os.write(descriptor, data) != len(data):
-            if locked:
-                os.ftruncate(descriptor, size)
-            raise OSError(errno.ENOSPC, "No room for a whole line", self._path)
 
     def _refuse_other_content(self) -> None:
         """A slip in the settings must not spoil a store or a config, or drop a database's locks."""
@@ -95,6 +84,38 @@ class LogFile:
         if sys.platform != "win32" and status.st_mode & 0o077:
             os.fchmod(descriptor, 0o600)
         return status.st_size
+
+
+def _ends_in_mid_line(descriptor: int, size: int) -> bool:
+    return size > 0 and _read_at(descriptor, 1, size - 1) not in (b"", b"\n")
+
+
+def _end_torn_line(descriptor: int) -> None:
+    """The last line is torn if its writer was killed or the power failed."""
+    size = os.fstat(descriptor).st_size
+    if _ends_in_mid_line(descriptor, size):
+        # It may only be half written. An empty write returns once any other write has ended.
+        os.write(descriptor, b"")
+        if os.fstat(descriptor).st_size == size:
+            os.write(descriptor, b"\n")
+
+
+def _take_back(descriptor: int, written: int) -> None:
+    """Remove the part of a line that was just written, unless another line follows it."""
+    end = os.lseek(descriptor, 0, os.SEEK_CUR)
+    if written and os.fstat(descriptor).st_size == end:
+        os.ftruncate(descriptor, end - written)
+
+
+@contextmanager
+def _repair_lock(descriptor: int) -> Iterator[None]:
+    """Keep two writers from making one repair. An event loop does not wait for this."""
+    with ExitStack() as held:
+        # A stopped process may hold the lock, and some drives have no locks.
+        with suppress(OSError):
+            patience = 0 if _is_on_event_loop() else _PATIENCE
+            held.enter_context(file_lock(descriptor, timeout=patience))
+        yield
 
 
 def _is_on_event_loop() -> bool:

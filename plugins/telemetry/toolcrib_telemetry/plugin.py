@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from toolcrib_telemetry.spans import Spans
 
 
-def configured(toolbox: Toolbox, section: Mapping[str, Any]) -> Telemetry | None:
+def configured(toolbox: Toolbox, section: Mapping[str, Any]) -> Observer | None:
     """The plugin for these settings, or None if they turn nothing on."""
     options = Options.checked(section)
     log = spans = None
@@ -27,22 +27,23 @@ def configured(toolbox: Toolbox, section: Mapping[str, Any]) -> Telemetry | None
         from toolcrib_telemetry.spans import Spans
 
         spans = Spans(None if options.spans is True else options.spans, options.content)
-    return Telemetry(log, spans, options.write_ahead) if log or spans else None
+    if spans or options.write_ahead:
+        return ObserverOfStarts(log, spans, options.write_ahead)
+    return Observer(log, None) if log else None
 
 
-class Telemetry:
+class Observer:
     """Passes each call to the log and the spans. A failure of one does not cost the other."""
 
-    def __init__(self, log: AuditLog | None, spans: Spans | None, write_ahead: bool) -> None:
+    def __init__(self, log: AuditLog | None, spans: Spans | None) -> None:
         self._log = log
         self._spans = spans
-        self._write_ahead = write_ahead
 
     @hookimpl
-    def toolcrib_around_call(self, call: Call) -> AbstractContextManager[object] | None:
-        if self._log and self._write_ahead:
-            self._log.started(call.redacted())
-        return self._spans.started(call) if self._spans else None
+    def toolcrib_call_decided(self, call: Call, by: str | None, reason: str) -> None:
+        # A program that names no approvers gets one line for each call, and may count on that.
+        if self._log and by is not None:
+            self._log.decided(call, reason)
 
     @hookimpl
     def toolcrib_call_finished(self, call: Call, result: ToolResult) -> None:
@@ -52,3 +53,17 @@ class Telemetry:
         finally:
             if self._spans:
                 self._spans.finished(call, result)
+
+
+class ObserverOfStarts(Observer):
+    """Also sees each tool start. That hook costs every call time, so a plain log goes without."""
+
+    def __init__(self, log: AuditLog | None, spans: Spans | None, write_ahead: bool) -> None:
+        super().__init__(log, spans)
+        self._write_ahead = write_ahead
+
+    @hookimpl
+    def toolcrib_around_call(self, call: Call) -> AbstractContextManager[object] | None:
+        if self._log and self._write_ahead:
+            self._log.started(call.redacted())
+        return self._spans.started(call) if self._spans else None

@@ -20,7 +20,9 @@ class Spans:
 
     def started(self, call: Call) -> AbstractContextManager[object]:
         """Makes the call's span the current one. It reads none of the real arguments."""
-        span = self._running[call.context] = self._start(call)
+        # A middleware may make several attempts, and they share the call's span.
+        if (span := self._running.get(call.context)) is None:
+            span = self._running[call.context] = self._start(call)
         # The SDK would record a traceback, which nothing has masked.
         return trace.use_span(span, record_exception=False, set_status_on_exception=False)
 
@@ -43,6 +45,7 @@ class Spans:
             "gen_ai.tool.description": "" if unknown else call.tool.description,
             "gen_ai.tool.call.id": call.id,
             "gen_ai.conversation.id": call.toolbox.session.id,
+            "toolcrib.caller": call.caller,
         }
         attributes = {key: call.toolbox.mask(text) for key, text in given.items() if text}
         # Backends index by span name, and a model can invent names without end.
@@ -54,6 +57,8 @@ class Spans:
         span.set_attribute("toolcrib.outcome", error.kind if error else "ok")
         if call.decision is not None:
             span.set_attribute("toolcrib.decision", call.decision)
+        if call.by is not None:
+            span.set_attribute("toolcrib.decided_by", call.by)
         if error is not None and error.kind != "approval_required":
             span.set_attribute("error.type", error.kind)
             span.set_status(trace.StatusCode.ERROR, excerpt(error.message))

@@ -42,6 +42,7 @@ def test_a_line_says_who_ran_what_and_how_it_went(observed, records, tmp_path):
         "event": "finished",
         "pid": os.getpid(),
         "session": "chat-7",
+        "caller": None,
         "id": result.call_id,
         "parent": None,
         "tool": "add",
@@ -52,6 +53,7 @@ def test_a_line_says_who_ran_what_and_how_it_went(observed, records, tmp_path):
         "cwd": str(tmp_path.resolve()),
         "mode": "auto",
         "decision": "allowed",
+        "by": None,
         "reason": None,
         "outcome": "ok",
         "error": None,
@@ -201,10 +203,11 @@ def test_a_torn_line_does_not_spoil_the_next(observed, log, kept):
 
 def test_a_stopped_writer_does_not_lose_the_line(observed, records, log):
     box = observed([add])
+    log.write_text('{"event": "without its line break"}')
     with log.open() as held:
         fcntl.flock(held, fcntl.LOCK_EX)
         assert box.call("add", {"a": 1}).ok
-    assert len(records()) == 1
+    assert len(records()) == 2
 
 
 def test_processes_and_threads_share_it(log, records):
