@@ -337,3 +337,31 @@ def test_a_forked_child_and_its_parent_both_send(crib, office):
     child.join()
     send(**NOTE)
     assert child.exitcode == 0 and len(office.received) == 3
+
+
+def test_the_preview_is_the_message_and_the_same_each_time(crib, office):
+    settings = {"send_email": {**office.settings, "port": office.port}}
+    box = crib.toolbox(["send_email"], mode="ask", settings=settings)
+    arguments = {
+        "to_email": ["Zoë <zoe@example.com>", "ada@example.com"],
+        "subject": "Café",
+        "body": "<p>Olá</p>",
+        "html": True,
+        "thread_id": "1@example.com",
+    }
+    box.call("send_email", arguments)
+    [call] = box.pending
+    assert call.preview == (
+        'From: bot@example.com\nTo: "Zoë" <zoe@example.com>, ada@example.com\nSubject: Café\n'
+        "In-Reply-To: <1@example.com>\nContent-Type: text/html\n\n<p>Olá</p>"
+    )
+    assert not office.received
+    box.resolve(call.id, True)
+    assert box.call("send_email", arguments).ok and office.message()["Subject"] == "Café"
+
+
+def test_the_preview_warns_of_a_recipient_that_is_not_allowed(crib, office):
+    settings = {"send_email": {**office.settings, "allowed_recipients": ["*@example.org"]}}
+    box = crib.toolbox(["send_email"], mode="ask", settings=settings)
+    box.call("send_email", NOTE)
+    assert "mail to ada@example.com is not allowed" in box.pending[0].preview
