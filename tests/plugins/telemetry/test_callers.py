@@ -15,7 +15,8 @@ def test_a_named_decision_gets_a_line_between_those_of_its_call(observed, record
     alice = box.derive(caller="alice")
     call_id = alice.call("add", {"a": 9}).call_id
 
-    box.resolve(call_id, True, "too much", by="dana", arguments={"a": 5})
+    for _ in range(2):
+        box.resolve(call_id, True, "too much", by="dana", arguments={"a": 5})
     alice.call("add", {"a": 9})
 
     assert summary(records, "event", "decision", "by", "arguments") == [

@@ -8,7 +8,7 @@ import pytest
 from tests.plugins.agent.tools import notes
 from tests.plugins.workflows.test_resuming import restore
 from tests.plugins.workflows.tools import save, send
-from toolcrib import Approve, Tool, ToolContext
+from toolcrib import Approve, Arg, Tool, ToolContext
 from toolcrib_workflows import Step
 
 STEPS = (
@@ -72,6 +72,16 @@ def test_a_callback_can_edit_a_step(box_of):
     box = box_of(*STEPS[:2], mode="ask", approve=lambda call: Approve(arguments={"text": "B"}))
 
     assert ('text = "B"' in box.call("flow").text, notes()) == (True, ["a", "B"])
+
+
+def test_edited_inputs_are_not_dropped_when_a_step_then_waits(box_of):
+    steps = [Step(tool, tool, {"text": "${{ inputs.word }}"}) for tool in ("note", "send")]
+    box = box_of(*steps, inputs=[Arg("word")], rules={"ask": ["flow", "send"]}, session="s")
+    box.resolve(paused(box, {"word": "x"}), True, arguments={"word": "y"})
+
+    box.resolve(paused(box, {"word": "x"}), True)
+
+    assert (box.call("flow", {"word": "x"}).ok, notes()) == (True, ["y", "y"])
 
 
 def test_a_step_waits_again_when_its_approval_has_expired(box_of):
