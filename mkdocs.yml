@@ -34,6 +34,8 @@ nav:
       - docs/using-tools.md
       - docs/writing-tools.md
       - docs/approvals.md
+      - docs/sessions.md
+      - docs/streaming.md
       - docs/hooks.md
       - docs/testing.md
       - docs/migrating.md
