@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.sqlite_locks import being_written
+from toolcrib_files import ApplyPatchTool
 
 APP = "import os\n\nretries = 3\ndelay = 1\n"
 HEADER = "--- a/app.py\n+++ b/app.py\n"
@@ -302,3 +303,31 @@ def test_many_hunks_apply_with_every_number_wrong(patched, make, root):
     )
     (root / "new").unlink()
     assert patched(old, re.sub("@@.*@@", "@@ -1,1 +1,1 @@", patch.stdout)) == new
+
+
+@pytest.mark.parametrize(
+    ("rules", "outcome"),
+    [
+        ({"deny": ["delete_file"]}, "denied"),
+        ({"deny": ["files:write_*"], "ask": ["edit_file"], "allow": ["files:*"]}, "denied"),
+        ({"ask": ["edit_file"]}, "approval_required"),
+        ({"deny": ["*_file"], "allow": ["apply_patch"]}, None),
+        ({"ask": ["edit_file"], "allow": ["files:apply_patch"]}, None),
+        ({"deny": ["read_file"]}, None),
+    ],
+)
+def test_a_patch_is_no_way_round_the_rules_for_other_tools(crib, make, root, rules, outcome):
+    crib.enable("files")
+    make({"app.py": APP})
+    box = crib.toolbox(["files:*"], root=root, rules=rules)
+    error = box.call("apply_patch", {"patch": PATCH}).error
+    assert (error and error.kind) == outcome
+    assert ("apply_patch" in box.offered) == (outcome != "denied")
+
+
+def test_those_rules_also_cover_a_copy_of_the_tool_and_an_instance(crib, root):
+    crib.enable("files")
+    settings = {"mend": {"use": "apply_patch"}}
+    rules = {"deny": ["delete_file"]}
+    assert not crib.toolbox(["mend"], root=root, rules=rules, settings=settings).offered
+    assert not crib.toolbox([ApplyPatchTool()], root=root, rules=rules).offered
