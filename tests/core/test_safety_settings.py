@@ -101,3 +101,11 @@ def test_examples_run_in_a_scratch_folder(crib, tmp_path, monkeypatch, placed):
     assert (json.loads(checked.stdout), set(found)) == ([], {bool(placed)})
     assert [path.name for path in tmp_path.iterdir()] == ["c.toml"]
     assert Path.cwd() == tmp_path.resolve()
+
+
+def test_a_copy_can_be_made_of_a_tool_that_is_both_installed_and_handed_over(crib):
+    crib.add_plugin("sums", tools=[add])
+    assert list(crib.toolbox([add, "plus"], settings={"plus": {"use": "add"}}).tools) == [
+        "add",
+        "plus",
+    ]

@@ -92,7 +92,9 @@ class ToolSelector:
                 tool_settings=MappingProxyType(self._settings.sections),
             )
             listings += [Listing.of(tool) for offer in offers for tool in offer]
-        plain = Shelf([*listings, *(Listing.of(selection.tool) for selection in self._given)])
+        given = (Listing.of(selection.tool) for selection in self._given)
+        # An installed tool may also have been handed over as an object, and is still one tool.
+        plain = Shelf({listing.qualified: listing for listing in (*given, *listings)}.values())
         copies = [self._copy(name, use, plain) for name, use in uses.items()]
         self._copies = {copy.name for copy in copies}
         return Shelf([*(i for i in listings if i.name not in self._copies), *copies])
