@@ -142,6 +142,8 @@ async def run_around(outer: Callable[[Start[T]], Awaitable[T]], inner: Start[T])
         except asyncio.CancelledError:
             for coroutine in started:
                 coroutine.cancel()
+            for coroutine in started:
+                await AWAITING.wait(coroutine.future, _GRACE_SECONDS)
             raise
 
     running = _start_on_loop(partial(outer, ask_the_caller))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import subprocess
+import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import partial
@@ -24,10 +25,11 @@ async def spawn(
     loop = asyncio.get_running_loop()
     options: dict[str, Any] = {"cwd": cwd, "env": dict(env), "start_new_session": True}
     options["stdin"] = subprocess.PIPE if has_input else subprocess.DEVNULL
-    if isinstance(loop, asyncio.BaseEventLoop):
+    if sys.platform == "win32":
         transport, _ = await loop.subprocess_exec(lambda: protocol, *command, **options)
         return transport
-    # uvloop's own way would hand the child the server's listening socket.
+    # A loop's own way tells the protocol of the child only some turns later, and uvloop's also
+    # hands the child the server's listening socket.
     child = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, **options)
     popen = _PopenTransport(child, protocol)
     protocol.connection_made(popen)
