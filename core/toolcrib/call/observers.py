@@ -33,15 +33,13 @@ def notify(
 def notify_of_decision(
     observers: Iterable[Implementation], call: Call, decision: Decision, masker: Masker
 ) -> None:
-    decided = replace(
-        call,
-        arguments={**call.arguments, **(decision.arguments or {})},
-        decision="approved" if decision.approved else "denied",
-        by=decision.by,
-    )
+    if decision.arguments:
+        call = replace(call, arguments={**call.arguments, **decision.arguments})
     for observe in observers:
         try:
-            seen = decided.redacted()
+            seen = call.redacted()
+            seen.decision = "approved" if decision.approved else "denied"
+            seen.by = decision.by and masker.text(decision.by)
             observe(call=seen, approved=decision.approved, by=seen.by, reason=decision.reason)
         except Exception as error:
             _warn(observe, "toolcrib_call_decided", error, masker)

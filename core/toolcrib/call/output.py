@@ -46,9 +46,9 @@ class Output:
         try:
             if (check := self._check) is not None:
                 value = check(value)
-            if type(value) is int and not masker.active:
+            if type(value) is int and not (masker.active and masker.suspects(str(value))):
                 return ToolResult(value, str(value), value)
-            text = str(value) if type(value) is int else _plain_json(value)
+            text = _plain_json(value)
             if text is not None and masker.active:
                 text = masker.json_text(text)
             if text is not None:

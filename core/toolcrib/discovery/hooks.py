@@ -53,7 +53,7 @@ class Implementation:
         self._names = found.argnames
 
     def __call__(self, **arguments: Any) -> Any:
-        return self._function(*[arguments[name] for name in self._names])
+        return self._function(*map(arguments.__getitem__, self._names))
 
 
 class _Manager(pluggy.PluginManager):
