@@ -428,7 +428,8 @@ class Approvals(RuleBasedStateMachine):
             who, record = (caller, wish), (request.key or caller, wish)
             event, text = events.get(position), texts and texts[position]
             if record in self.finished:
-                assert (event["replayed"], event["output"]) == (True, self.finished[record])
+                if event or not is_behind:  # Behind a waiting call, its turn has not come.
+                    assert (event["replayed"], event["output"]) == (True, self.finished[record])
                 assert wish.ref not in asked
                 continue
             outcome = self.outcome_of(who, event)
