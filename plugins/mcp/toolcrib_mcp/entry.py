@@ -44,6 +44,8 @@ def _flags(options: ToolboxOptions, toolbox: Toolbox) -> Iterator[str]:
         yield from ("--mode", options.mode)
     if options.session is not None:
         yield from ("--session", options.session)
+    if options.caller is not None:
+        yield from ("--caller", options.caller)
     for section, settings in options.settings.items():
         for key, value in settings.items():
             text = value if isinstance(value, str) else json.dumps(value)

@@ -13,7 +13,7 @@ from tests.plugins.mcp.strangers import stranger
 from tests.polling import have_ended
 from toolcrib_mcp import create_app
 
-pytestmark = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")]
 
 START = """
 import gc, json, logging, os, signal, sys

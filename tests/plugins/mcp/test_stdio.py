@@ -199,8 +199,9 @@ def test_the_printed_entry_starts_the_server_from_anywhere(crib, tmp_path, monke
     (tmp_path / "elsewhere" / "click.py").write_text("raise SystemExit('the wrong module')")
     monkeypatch.chdir(tmp_path)
     flags = ("--config", "crib.toml", "--set", "basics.default_tz=Asia/Tokyo", "--name", "clock")
-    printed = crib.run("mcp", "config", "get_*", *flags).stdout
+    printed = crib.run("mcp", "config", "get_*", *flags, "--caller", "ann").stdout
     entry = json.loads(printed)["mcpServers"]["clock"]
+    assert entry["args"][entry["args"].index("--caller") + 1] == "ann"
     assert entry["args"][entry["args"].index("--root") + 1] == str(tmp_path.resolve())
     with connect(StdioServerParameters(**entry, cwd=tmp_path / "elsewhere")) as host:
         assert list(host.tools()) == ["get_datetime"]

@@ -5,15 +5,16 @@ from __future__ import annotations
 import asyncio
 import shlex
 from collections.abc import Callable, Coroutine
-from dataclasses import dataclass
-from typing import Any, TypeVar
+from dataclasses import asdict, dataclass
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
 
 import anyio
 from mcp import types
 from mcp.server.context import ServerRequestContext
 from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 
-from toolcrib import Call, Deny, Toolbox, ToolError, ToolResult
+from toolcrib import Approve, Call, Deny, Toolbox, ToolError, ToolResult
 from toolcrib.support import in_thread
 from toolcrib_mcp.server import asking
 from toolcrib_mcp.server.progress import ProgressRelay
@@ -22,6 +23,7 @@ from toolcrib_mcp.server.results import answer, refusal
 
 T = TypeVar("T")
 Outcome = types.CallToolResult | types.InputRequiredResult
+Approver = Callable[[Call], Any]
 
 _INPUT_KEY = "approval"
 _CLEAN_UP_SECONDS = 10
@@ -30,6 +32,14 @@ _CLEAN_UP_SECONDS = 10
 def is_modern(context: ServerRequestContext[Any]) -> bool:
     """Whether the request is of revision 2026-07-28 or later."""
     return context.protocol_version in MODERN_PROTOCOL_VERSIONS
+
+
+class _Place(NamedTuple):
+    """Where a call is made. An approval is remembered only in a client's own, lasting toolbox."""
+
+    toolbox: Toolbox
+    handle: str | None
+    can_remember: bool
 
 
 @dataclass(slots=True)
@@ -57,46 +67,81 @@ class Request:
             shared: Whether it serves many clients, so that no decision may be left in it.
             handle: State that was made for this call alone, to come back to with the answer.
         """
-        approve: Callable[[Call], Any] | None = None
+        place = _Place(toolbox, handle, can_remember=not shared and handle is None)
         if not is_modern(self.context):
-            approve = asking.approver(self.context) if asking.can_ask(self.context) else None
-        elif self.earlier is not None and (decision := self._decision()) is not None:
-            if shared:
-                approve = _once(self.earlier, decision)
-            elif not await in_thread(_resolve, toolbox, self.earlier, decision):
-                return refusal(ToolError("That call was already decided. Nothing ran.", "denied"))
-        result = await self._call(toolbox, approve)
-        if result.error is not None and result.error.kind == "approval_required":
-            return await self._ask(toolbox, result, handle)
-        return answer(toolbox, self.params.name, result)
-
-    def _decision(self) -> bool | Deny | None:
+            can_ask = asking.can_ask(self.context)
+            return await self._finish(place, asking.approver(self.context) if can_ask else None)
         given = (self.params.input_responses or {}).get(_INPUT_KEY)
-        return asking.decision(given) if isinstance(given, types.ElicitResult) else None
+        if self.earlier is None or not isinstance(given, types.ElicitResult):
+            return await self._finish(place)
+        try:
+            decision = asking.decision(given, toolbox.caller, place.can_remember)
+        except ValueError as error:
+            return await self._ask_again(place, self.earlier, str(error))
+        if shared:
+            return await self._finish_in_shared(place, self.earlier, decision)
+        try:
+            await in_thread(_resolve, toolbox, self.earlier, decision)
+        except ValueError as error:
+            if await _waiting(toolbox, self.earlier.call_id) is None:
+                # A twin of the call got the other answer.
+                return refusal(ToolError("That call was already decided. Nothing ran.", "denied"))
+            return await self._ask_again(place, self.earlier, str(error))
+        return await self._finish(place)
 
-    async def _call(self, toolbox: Toolbox, approve: Callable[[Call], Any] | None) -> ToolResult:
-        name = self.params.name
+    async def _finish(
+        self, place: _Place, approve: Approver | None = None, problem: str | None = None
+    ) -> Outcome:
+        """Make the call, and answer with its result or with a question."""
+        result = await self._call(place.toolbox, approve)
+        if (call := await _waited_for(place.toolbox, result)) is not None:
+            return await self._ask(place, call, problem)
+        return answer(place.toolbox, self.params.name, result)
+
+    async def _ask_again(self, place: _Place, question: Question, problem: str) -> Outcome:
+        # Repeating the call could run it, unedited, under an approval remembered in the meantime.
+        if (call := await _waiting(place.toolbox, question.call_id)) is not None:
+            return await self._ask(place, call, problem)
+        return await self._finish(place, problem=problem)  # Another replica asked.
+
+    async def _finish_in_shared(
+        self, place: _Place, question: Question, decision: Approve | Deny
+    ) -> Outcome:
+        """Give the decision as a callback's, which leaves nothing behind for other clients."""
+        toolbox = place.toolbox
+        tool = toolbox.offered.get(self.params.name)
+        may_have_changed = tool is None or tool.preview is not None
+        if isinstance(decision, Approve) and (decision.arguments or may_have_changed):
+            # A callback cannot leave a call waiting, so first see whether the answer fits it.
+            result = await self._call(toolbox, None)
+            if (call := await _waited_for(toolbox, result)) is None:
+                return answer(toolbox, self.params.name, result)
+            try:
+                if _call_digest(call) != question.call:
+                    raise ValueError("What the call would do has changed.")
+                decision.check(call)
+            except ValueError as error:
+                return await self._ask(place, call, str(error))
+        return await self._finish(place, _once(question, decision))
+
+    async def _call(self, toolbox: Toolbox, approve: Approver | None) -> ToolResult:
+        call = partial(toolbox.acall, self.params.name, self.arguments, approve=approve)
         if (self.context.meta or {}).get("progress_token") is None:
-            return await _cancelled_once(toolbox.acall(name, self.arguments, approve=approve))
+            return await _cancelled_once(call())
         relay = ProgressRelay(self.context.session)
         try:
-            call = toolbox.acall(name, self.arguments, approve=approve, progress=relay.report)
-            result = await _cancelled_once(call)
+            result = await _cancelled_once(call(progress=relay.report, on_event=relay.pass_output))
             await relay.flush()
             return result
         finally:
             relay.stop()
 
-    async def _ask(self, toolbox: Toolbox, result: ToolResult, handle: str | None) -> Outcome:
-        pending = await in_thread(lambda: toolbox.pending)
-        call = next((call for call in pending if call.id == result.call_id), None)
-        if call is None:
-            return answer(toolbox, self.params.name, result)
+    async def _ask(self, place: _Place, call: Call, problem: str | None) -> Outcome:
         if not (is_modern(self.context) and asking.can_ask(self.context)):
-            return refusal(self._cannot_ask(toolbox, call))
-        question = Question(request_digest(self.params), _call_digest(call), call.id, handle)
+            return refusal(self._cannot_ask(place.toolbox, call))
+        question = Question(request_digest(self.params), _call_digest(call), call.id, place.handle)
         form = types.ElicitRequestFormParams(
-            message=asking.question(call.to_dict()), requested_schema=asking.FORM
+            message=asking.question(call, problem), requested_schema=asking.form(place.can_remember)
         )
         return types.InputRequiredResult(
             input_requests={_INPUT_KEY: types.ElicitRequest(params=form)},
@@ -115,16 +160,22 @@ class Request:
         return ToolError(toolbox.mask(message), "approval_required")
 
 
-def _resolve(toolbox: Toolbox, question: Question, decision: bool | Deny) -> bool:
-    reason = decision.reason if isinstance(decision, Deny) else ""
-    try:
-        toolbox.resolve(question.call_id, decision is True, reason)
-    except ValueError:  # A twin of the call got the other answer.
-        return False
-    return True
+async def _waited_for(toolbox: Toolbox, result: ToolResult) -> Call | None:
+    if result.error is None or result.error.kind != "approval_required":
+        return None
+    return await _waiting(toolbox, result.call_id)
 
 
-def _once(question: Question, decision: bool | Deny) -> Callable[[Call], bool | Deny]:
+async def _waiting(toolbox: Toolbox, call_id: str) -> Call | None:
+    pending = await in_thread(lambda: toolbox.pending)
+    return next((call for call in pending if call.id == call_id), None)
+
+
+def _resolve(toolbox: Toolbox, question: Question, decision: Approve | Deny) -> None:
+    toolbox.resolve(question.call_id, isinstance(decision, Approve), **asdict(decision))
+
+
+def _once(question: Question, decision: Approve | Deny) -> Approver:
     """An approver that has one decision, for the call that the user was shown."""
     unspent = {question.call: decision}
     return lambda call: unspent.pop(_call_digest(call), Deny("the user was not asked about it."))
@@ -132,7 +183,8 @@ def _once(question: Question, decision: bool | Deny) -> Callable[[Call], bool | 
 
 def _call_digest(call: Call) -> str:
     shown = call.to_dict()
-    return digest(shown["tool"], shown["arguments"])
+    preview = [shown["preview"]] if shown["preview"] else []
+    return digest(shown["tool"], shown["arguments"], *preview)
 
 
 async def _cancelled_once(work: Coroutine[Any, Any, T]) -> T:
