@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from agents import Tool as AgentsTool
+    from agents import ToolApprovalItem
     from langchain_core.tools import BaseTool
     from pydantic_ai.toolsets import AbstractToolset
 
-    from toolcrib import Toolbox
+    from toolcrib import Call, Toolbox
 
-__all__ = ["to_langchain", "to_openai_agents", "to_pydantic_ai"]
+__all__ = ["pending_call", "to_langchain", "to_openai_agents", "to_pydantic_ai"]
 
 
 def to_langchain(box: Toolbox) -> list[BaseTool]:
@@ -35,6 +36,21 @@ def to_openai_agents(box: Toolbox) -> list[AgentsTool]:
     with _bridging(box, "openai-agents"):
         from toolcrib_bridges.for_openai_agents import tools_of
     return tools_of(box)
+
+
+def pending_call(box: Toolbox, item: ToolApprovalItem) -> Call | None:
+    """The call behind one of the OpenAI Agents SDK's interruptions, with its preview and caller.
+
+    The call then waits in `box.pending`. Approve it with `box.resolve`, and then let the SDK go on
+    with `state.approve`. This runs the preview and uses the store, so in async code, call it in a
+    thread.
+
+    Returns:
+        None if the interruption is not this toolbox's, or nothing is left to decide.
+    """
+    with _bridging(box, "openai-agents"):
+        from toolcrib_bridges.for_openai_agents import hold
+    return hold(box, item)
 
 
 @contextmanager

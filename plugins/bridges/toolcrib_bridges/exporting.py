@@ -22,6 +22,13 @@ def definitions(box: Toolbox) -> list[Definition]:
     return [Definition(f["name"], f.get("description", ""), f["parameters"]) for f in functions]
 
 
+def for_run(box: Toolbox, dependencies: Any) -> Toolbox:
+    """The toolbox with a run's dependencies as `ToolContext.app`, unless it has its own context."""
+    if dependencies is None or box.context is not None:
+        return box
+    return box.derive(context=dependencies)
+
+
 def is_paused(result: ToolResult) -> bool:
     return result.error is not None and result.error.kind == "approval_required"
 
@@ -37,7 +44,7 @@ def is_direct(box: Toolbox, name: str, waiting: Call) -> bool:
 
 
 def subject(call: Call) -> str:
-    """Stands for all that a decision is bound to."""
+    """Stands for a call's tool, arguments and working directory."""
     shown = call.to_dict()
     return digest([shown[part] for part in ("source", "tool", "arguments", "cwd")])
 

@@ -10,8 +10,8 @@ from pydantic import PrivateAttr
 
 from toolcrib import Toolbox, ToolResult
 from toolcrib.support import in_thread
-from toolcrib_bridges.exporting import Definition, definitions, is_paused
-from toolcrib_bridges.interrupts import Interrupts
+from toolcrib_bridges.exporting import Definition, definitions, for_run, is_paused
+from toolcrib_bridges.interrupts import Interrupts, holding, run_context
 
 
 def tools_of(box: Toolbox) -> list[BaseTool]:
@@ -38,17 +38,25 @@ class ToolboxTool(BaseTool):
         return (), {"arguments": tool_input, "call_id": tool_call_id}
 
     def _run(self, arguments: Any, call_id: str | None) -> Any:
-        key = self._interrupts.key(self.name, arguments, call_id)
-        while is_paused(result := self._box.call(self.name, arguments, key=key)):
-            if not self._interrupts.decide(self.name, call_id, result):
+        box, key = (
+            for_run(self._box, run_context()),
+            self._interrupts.key(self.name, arguments, call_id),
+        )
+        waiting = self._interrupts.waiting() if self._interrupts.may_ask(self.name) else []
+        box = holding(box, waiting)
+        while is_paused(result := box.call(self.name, arguments, key=key)):
+            if not self._interrupts.decide(self.name, call_id, result, waiting):
                 break
         return self._output(result, call_id)
 
     async def _arun(self, arguments: Any, call_id: str | None) -> Any:
-        key, decide = self._interrupts.key(self.name, arguments, call_id), self._interrupts.decide
-        async with self._interrupts.among_neighbours():
-            while is_paused(result := await self._box.acall(self.name, arguments, key=key)):
-                if not await in_thread(decide, self.name, call_id, result):
+        interrupts = self._interrupts
+        box, key = for_run(self._box, run_context()), interrupts.key(self.name, arguments, call_id)
+        async with interrupts.among_neighbours():
+            waiting = await in_thread(interrupts.waiting) if interrupts.may_ask(self.name) else []
+            box = holding(box, waiting)
+            while is_paused(result := await box.acall(self.name, arguments, key=key)):
+                if not await in_thread(interrupts.decide, self.name, call_id, result, waiting):
                     break
         return self._output(result, call_id)
 

@@ -3,22 +3,27 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from pydantic_ai import BinaryContent, RunContext, ToolDefinition
+from pydantic_ai import BinaryContent, RunContext, ToolCallPart, ToolDefinition
 from pydantic_ai.exceptions import ApprovalRequired, ToolFailed
 from pydantic_ai.toolsets import AbstractToolset, ToolsetTool
 
-from toolcrib import Call, Toolbox
-from toolcrib_bridges.exporting import definitions
-from toolcrib_bridges.handover import Handover
+from toolcrib import Toolbox
+from toolcrib.support import in_thread
+from toolcrib_bridges.answers import changed
+from toolcrib_bridges.exporting import definitions, for_run
+from toolcrib_bridges.handover import Handover, Paused
+
+_SHOWN = ("tool", "source", "risk", "arguments", "cwd", "reason", "caller", "preview")
 
 
 class Toolset(AbstractToolset[Any]):
     def __init__(self, box: Toolbox) -> None:
         self._box = box
-        self._handover = Handover(box)
+        self._handover = Handover()
         self._definitions = definitions(box)
 
     @property
@@ -44,15 +49,47 @@ class Toolset(AbstractToolset[Any]):
         self, name: str, tool_args: dict[str, Any], ctx: RunContext[Any], tool: ToolsetTool[Any]
     ) -> Any:
         arguments = tool_args["text"] if isinstance(tool_args, _Unparsed) else tool_args
-        outcome = await self._handover.attempt(name, arguments, ctx.tool_call_approved)
-        if isinstance(outcome, Call):
-            shown = outcome.to_dict()
-            parts = ("tool", "source", "risk", "arguments", "cwd", "reason")
-            raise ApprovalRequired({part: shown[part] for part in parts})
+        box, approval = for_run(self._box, ctx.deps), None
+        if ctx.tool_call_approved:
+            approval = _approval(ctx)
+            if not await in_thread(box.needs_approval, name):
+                approval = None  # Something else in the agent asked for it.
+            elif (original := self._edited_call(name, arguments, ctx)) is not None:
+                arguments, approval["arguments"] = original, changed(arguments, original)
+        outcome = await self._handover.attempt(box, name, arguments, approval)
+        if isinstance(outcome, Paused):
+            shown, error = outcome.call.to_dict(), {"error": outcome.error} if outcome.error else {}
+            raise ApprovalRequired({part: shown[part] for part in _SHOWN} | error)
         if not outcome.ok:
             raise ToolFailed(outcome.text)  # ModelRetry would end the run once retries ran out.
         images = [BinaryContent(i.data, media_type=i.media_type) for i in outcome.images]
         return [outcome.text, *images] if images else outcome.text
+
+    def _edited_call(
+        self, name: str, arguments: Any, ctx: RunContext[Any]
+    ) -> dict[str, Any] | None:
+        """The model's own arguments, if `override_args` gave others that are an edit of them.
+
+        An edit cannot leave an argument out, hold a secret, or change the call of a delegating
+        tool. Arguments that do are run as a call of their own.
+        """
+        parts = (part for message in reversed(ctx.messages) for part in message.parts)
+        calls = (part for part in parts if isinstance(part, ToolCallPart))
+        sent = next((call.args for call in calls if call.tool_call_id == ctx.tool_call_id), None)
+        original: Any = _Unchecked().validate_json(sent) if isinstance(sent, str) else sent
+        if type(original) is not dict or type(arguments) is not dict or original == arguments:
+            return None
+        edit = json.dumps(changed(arguments, original), default=str, ensure_ascii=False)
+        if original.keys() - arguments.keys() or self._box.mask(edit) != edit:
+            return None
+        return None if self._box.offered[name].delegates else original
+
+
+def _approval(ctx: RunContext[Any]) -> dict[str, Any]:
+    """What `DeferredToolResults` said about a call, in its `metadata` and `answered_by`."""
+    metadata = ctx.tool_call_metadata if isinstance(ctx.tool_call_metadata, Mapping) else {}
+    # Pydantic AI has no public way for a toolset to read `answered_by`.
+    return {"by": getattr(ctx, "_answered_by", None), **metadata}
 
 
 class _Unparsed(dict[str, Any]):

@@ -1,75 +1,106 @@
 """Approval in a framework that keeps paused calls itself, and never tells a tool of a refusal.
 
-Nothing stays pending in the toolbox, where a refusal would strand it. The session keeps only a
-digest of each question, so that an approval is spent on the call that was asked about.
+A call does not stay pending in the toolbox, where a refusal would strand it. The session keeps only
+a digest of each question, so that an approval is spent on the call that was asked about.
 """
 
 from __future__ import annotations
 
 import asyncio
-import json
-import os
-import threading
-from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
 from toolcrib import Call, Toolbox, ToolResult
 from toolcrib.support import in_thread
+from toolcrib_bridges.answers import Answer, insisting, record
 from toolcrib_bridges.exporting import digest, is_direct, is_paused, subject, waiting_call
+from toolcrib_bridges.questions import LastQuestion
 
-_QUESTIONS = "bridges/questions"
-_MOST_QUESTIONS = 1_000
-# By process and session, so that neither a fork nor another session's stalled store holds one.
-_editing: WeakValueDictionary[object, threading.Lock] = WeakValueDictionary()
+# Leads a question that is the id of a call which was left waiting in the toolbox.
+HELD = "held/"
+
+
+class Paused(NamedTuple):
+    """A call that someone must be asked about, and what was wrong with their last answer."""
+
+    call: Call
+    error: str | None = None
 
 
 class Handover:
-    def __init__(self, box: Toolbox) -> None:
-        self._box = box
+    """Makes one framework's calls.
+
+    Args:
+        holds_inner_calls: Leave a call that a tool made waiting in the toolbox, for a framework
+            that can show only the outer one.
+    """
+
+    def __init__(self, holds_inner_calls: bool = False) -> None:
+        self._holds_inner_calls = holds_inner_calls
         self._turns: WeakValueDictionary[object, asyncio.Lock] = WeakValueDictionary()
 
-    def would_ask(self, name: str, arguments: dict[str, Any]) -> bool:
-        """Whether to pause before a call: policy says so, or its last attempt met a question."""
-        identity = _identity(name, arguments)
-        if self._box.needs_approval(name, arguments):
-            self._swap(identity, digest(self._box.mask(str(self._box.cwd))))
-        return identity in (self._box.session.get(_QUESTIONS) or {})
-
-    async def attempt(self, name: str, arguments: Any, approved: bool) -> ToolResult | Call:
-        """The result, or else the call that someone must be asked about."""
-        identity = _identity(name, arguments)
+    async def attempt(
+        self, box: Toolbox, name: str, arguments: Any, approval: Answer | None
+    ) -> ToolResult | Paused:
+        """Make a call. `approval` is what came with the framework's approval, if it gave one."""
+        last = LastQuestion(box, name, arguments)
         # Identical calls would share one pending entry, and take each other's decision.
-        async with self._turns.setdefault((asyncio.get_running_loop(), identity), asyncio.Lock()):
-            asked = await in_thread(self._swap, identity, None) if approved else None
-            while is_paused(result := await self._box.acall(name, arguments)):
-                call = await in_thread(waiting_call, self._box, result)
+        async with self._turns.setdefault((asyncio.get_running_loop(), last.name), asyncio.Lock()):
+            asked = None if approval is None else await in_thread(last.take)
+            if approval and approval.get("arguments"):
+                box = await in_thread(_awaiting_the_edit, box, name, asked)
+            while is_paused(result := await box.acall(name, arguments)):
+                call = await in_thread(waiting_call, box, result)
                 if call is None:
                     break
-                direct = is_direct(self._box, name, call)
-                # The identity has a direct call's tool and arguments, which leaves its folder.
-                question = digest(str(call.cwd)) if direct else subject(call)
-                # With no record, the framework's approval still covers the call that it showed.
-                if not (approved and (asked == question if asked else direct)):
-                    await in_thread(self._swap, identity, question)
-                    await in_thread(self._box.withdraw, call.id)
-                    return call
-                await in_thread(self._box.resolve, call.id, True)
-                approved = False
+                direct, error = is_direct(box, name, call), None
+                if approval is not None and _covers(asked, call, direct):
+                    try:
+                        await in_thread(record, box, call, True, approval)
+                    except ValueError as invalid:
+                        error = str(invalid)
+                    else:
+                        approval = None
+                        continue
+                await in_thread(self._hand_over, box, last, call, direct)
+                return Paused(call, error)
             return result
 
-    def _swap(self, identity: str, question: str | None) -> str | None:
-        with _editing.setdefault((os.getpid(), self._box.session.id), threading.Lock()):
-            questions: dict[str, str] = dict(self._box.session.get(_QUESTIONS) or {})
-            earlier = questions.pop(identity, None)
-            if question is not None:
-                questions[identity] = question
-            newest = dict(list(questions.items())[-_MOST_QUESTIONS:])
-            self._box.session.put(_QUESTIONS, newest or None)
-        return earlier
+    def _hand_over(self, box: Toolbox, last: LastQuestion, call: Call, direct: bool) -> None:
+        if self._holds_inner_calls and not direct:
+            last.put(HELD + call.id)
+        else:
+            last.put(_with_preview(call, direct))
+            box.withdraw(call.id)
 
 
-def _identity(name: str, arguments: Any) -> str:
-    with suppress(ValueError, RecursionError):  # The toolbox will say what is wrong with them.
-        return digest(name, json.loads(arguments) if isinstance(arguments, str) else arguments)
-    return digest(name)
+def question_in(cwd: str) -> str:
+    """The question about a direct call. Its tool and arguments name it, which leaves its folder."""
+    return digest(cwd)
+
+
+def _question(call: Call, direct: bool) -> str:
+    return question_in(str(call.cwd)) if direct else subject(call)
+
+
+def _with_preview(call: Call, direct: bool) -> str:
+    return _question(call, direct) + ("" if call.preview is None else f"/{digest(call.preview)}")
+
+
+def _covers(asked: str | None, call: Call, direct: bool) -> bool:
+    """Whether a framework's approval is for this call. Some questions show no preview."""
+    if asked is None:  # With no record, the approval still covers the call that it was given for.
+        return direct
+    return asked in (_with_preview(call, direct), _question(call, direct), HELD + call.id)
+
+
+def _awaiting_the_edit(box: Toolbox, name: str, asked: str | None) -> Toolbox:
+    """A view in which the call that an edit is for cannot run without it."""
+    delegates, question = box.offered[name].delegates, (asked or "").partition("/")[0]
+
+    def is_edited(call: Call) -> bool:
+        if call.parent is not None:
+            return subject(call) == question
+        return not delegates or question == question_in(box.mask(str(call.cwd)))
+
+    return insisting(box, is_edited)

@@ -14,15 +14,19 @@ from functools import lru_cache
 from typing import Any
 
 from langgraph.errors import GraphInterrupt
-from langgraph.runtime import ExecutionInfo, get_runtime
+from langgraph.runtime import ExecutionInfo, Runtime, get_runtime
 from langgraph.types import interrupt
 
-from toolcrib import Toolbox, ToolResult
+from toolcrib import Call, Toolbox, ToolResult
+from toolcrib_bridges.answers import Answer, insisting, record
 from toolcrib_bridges.exporting import digest, is_direct, subject, waiting_call
 
-_Answers = dict[str, tuple[bool, str]]
+_Answers = dict[str, Answer]
 
-_HOW = 'Resume with {"id": this id, "approved": true or false}, and a "message" for the model.'
+_HOW = (
+    'Resume with {"id": this id, "approved": true or false}. Add a "message" for the model, or '
+    '"by". An approval may also have "arguments", "remember" and "expires_in".'
+)
 
 
 class Interrupts:
@@ -43,24 +47,52 @@ class Interrupts:
         # A model's ids can repeat from turn to turn. A task's id does not.
         return f"langgraph/{digest(task.task_id, call_id, name, arguments)}"
 
-    def decide(self, name: str, call_id: str | None, paused: ToolResult) -> bool:
-        """Record the answer on a waiting call, or interrupt. False if there is no one to ask."""
+    def may_ask(self, name: str) -> bool:
+        """Whether a call of the tool could be interrupted. This does not use the store."""
+        return _task() is not None and self._box.needs_approval(name)
+
+    def waiting(self) -> list[Call]:
+        """The caller's calls that were asked about, and whose answers may be on their way."""
+        return [call for call in self._box.pending if call.caller in (None, self._box.caller)]
+
+    def decide(
+        self, name: str, call_id: str | None, paused: ToolResult, waiting: list[Call]
+    ) -> bool:
+        """Record the answer on a waiting call, or interrupt. False if there is no one to ask.
+
+        Args:
+            waiting: The calls that waited before this run of the tool.
+        """
         task, call = _task(), waiting_call(self._box, paused)
         if task is None or call is None:
             return False
-        # The id of a direct call is the same in any toolbox, so resuming it needs no session.
-        direct = is_direct(self._box, name, call)
-        asked = f"ask_{digest(task.task_id, call_id, subject(call))}" if direct else call.id
-        request = {**call.to_dict(), "id": asked, "how_to_answer": _HOW}
+        ids = [call.id]
+        if is_direct(self._box, name, call):
+            ids = _direct_ids(task, call_id, call)
+        request = {**call.to_dict(), "id": ids[0], "how_to_answer": _HOW}
+        while True:
+            answer = self._answer(task, ids, request)
+            if all(call.id != earlier.id for earlier in waiting):
+                # This toolbox is not the one that asked, so it cannot tell which of the call's
+                # neighbours have answers of their own, which remembering would overtake.
+                answer = {**answer, "remember": False}
+            try:
+                record(self._box, call, answer["approved"], answer)
+            except ValueError as error:
+                if waiting_call(self._box, paused) is not None:
+                    request["error"] = str(error)
+                    continue
+            return True
+
+    def _answer(self, task: ExecutionInfo, ids: list[str], request: dict[str, Any]) -> Answer:
+        """Read the task's answers until one has one of the ids. If they run out, interrupt."""
         with self._reading:
             answers = self._answers(task.task_id)
-            while asked not in answers:
+            while not (found := [each for each in ids if each in answers]):
                 match answer := interrupt(request):
-                    case {"id": str(answered), "approved": bool(approved)}:
-                        answers[answered] = approved, str(answer.get("message") or "")
-            decision = answers.pop(asked)
-        self._box.resolve(call.id, *decision)
-        return True
+                    case {"id": str(answered), "approved": bool()}:
+                        answers[answered] = answer
+            return answers.pop(found[0])
 
     @asynccontextmanager
     async def among_neighbours(self) -> AsyncIterator[None]:
@@ -79,9 +111,34 @@ class Interrupts:
             raise
 
 
+def holding(box: Toolbox, waiting: list[Call]) -> Toolbox:
+    """The toolbox, such that a call which has been asked about still waits for its own answer."""
+    asked = set(map(subject, waiting))
+    return insisting(box, lambda call: subject(call) in asked) if asked else box
+
+
+def run_context() -> Any:
+    """What was given as `context` to the graph's run, if anything was."""
+    runtime = _runtime()
+    return runtime.context if runtime else None
+
+
+def _direct_ids(task: ExecutionInfo, call_id: str | None, call: Call) -> list[str]:
+    """The ids that an answer may have. They are the same in any toolbox, so need no session."""
+    about = (task.task_id, call_id, subject(call))
+    ids = [f"ask_{digest(*about, call.caller, call.preview)}"]
+    if call.caller is None:  # Checkpoints that the first release paused have this one.
+        ids.append(f"ask_{digest(*about)}")
+    return ids
+
+
 def _task() -> ExecutionInfo | None:
+    runtime = _runtime()
+    return runtime.execution_info if runtime else None
+
+
+def _runtime() -> Runtime[Any] | None:
     try:
-        runtime = get_runtime()
+        return get_runtime()
     except (RuntimeError, KeyError):  # Outside a graph.
         return None
-    return runtime.execution_info if runtime else None

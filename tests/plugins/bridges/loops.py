@@ -1,7 +1,8 @@
 """Each framework's real agent loop with a scripted model, behind one small interface.
 
 A turn is a list of `(name, arguments)`. `start` and `resume` give what the run paused on, as
-arguments; `results` is what the model was last shown of its calls, as text.
+arguments; `results` is what the model was last shown of its calls, as text. `requests` gives all
+that the framework shows of each pause, and `answer` resumes with a full answer for each.
 """
 
 import asyncio
@@ -23,10 +24,12 @@ from langgraph.types import Command
 from pydantic_ai.messages import ModelMessagesTypeAdapter
 from pydantic_ai.models.function import FunctionModel
 
-from toolcrib_bridges import to_langchain, to_openai_agents, to_pydantic_ai
+from toolcrib_bridges import pending_call, to_langchain, to_openai_agents, to_pydantic_ai
 
 
 class Loop:
+    dependencies = None
+
     def __init__(self, box, *turns):
         self.box = box  # A test may swap it between a pause and the resumption.
         ids = (f"c{n}" for n in count())
@@ -50,12 +53,19 @@ class LangChain(Loop):
         }
         return self.run(Command(resume=answers))
 
+    def requests(self):
+        return [i.value for i in self.interrupts]
+
+    def answer(self, decide):
+        answers = {i.id: {"id": i.value["id"], **decide(i.value)} for i in self.interrupts}
+        return self.run(Command(resume=answers))
+
     def run(self, given):
         self.interrupts = self.invoke(self.graph(), given).get("__interrupt__", [])
         return [i.value["arguments"] for i in self.interrupts]
 
     def invoke(self, graph, given):
-        return graph.invoke(given, self.config)
+        return graph.invoke(given, self.config, context=self.dependencies)
 
     def graph(self):
         return create_agent(self.model(), to_langchain(self.box), checkpointer=self.saver)
@@ -84,7 +94,7 @@ class LangChain(Loop):
 
 class AsyncLangChain(LangChain):
     def invoke(self, graph, given):
-        return asyncio.run(graph.ainvoke(given, self.config))
+        return asyncio.run(graph.ainvoke(given, self.config, context=self.dependencies))
 
 
 class LangGraph(LangChain):
@@ -113,10 +123,27 @@ class PydanticAI(Loop):
             id: decide(shown["arguments"]) or pydantic_ai.ToolDenied("no!")
             for id, shown in self.output.metadata.items()
         }
-        return self.run(
-            message_history=ModelMessagesTypeAdapter.validate_json(self.history),
-            deferred_tool_results=pydantic_ai.DeferredToolResults(approvals=answers),
-        )
+        return self.resume_with(pydantic_ai.DeferredToolResults(approvals=answers))
+
+    def requests(self):
+        return list(self.output.metadata.values())
+
+    def answer(self, decide):
+        results = pydantic_ai.DeferredToolResults()
+        direct = {call.tool_call_id: call.tool_name for call in self.output.approvals}
+        for id, shown in self.output.metadata.items():
+            answer = results.metadata[id] = dict(decide(shown))
+            results.approvals[id] = answer.pop("approved")
+            if "by" in answer:
+                results.answered_by[id] = answer.pop("by")
+            if "arguments" in answer and direct[id] == shown["tool"]:
+                whole = {**shown["arguments"], **answer.pop("arguments")}
+                results.approvals[id] = pydantic_ai.ToolApproved(override_args=whole)
+        return self.resume_with(results)
+
+    def resume_with(self, results):
+        history = ModelMessagesTypeAdapter.validate_json(self.history)
+        return self.run(message_history=history, deferred_tool_results=results)
 
     def run(self, *prompt, **options):
         agent = pydantic_ai.Agent(
@@ -124,7 +151,7 @@ class PydanticAI(Loop):
             toolsets=[to_pydantic_ai(self.box)],
             output_type=[str, pydantic_ai.DeferredToolRequests],
         )
-        result = asyncio.run(agent.run(*prompt, **options))
+        result = asyncio.run(agent.run(*prompt, deps=self.dependencies, **options))
         self.output, self.history = result.output, result.all_messages_json()
         paused = [] if isinstance(self.output, str) else self.output.approvals
         return [self.output.metadata[call.tool_call_id]["arguments"] for call in paused]
@@ -150,12 +177,21 @@ class OpenAIAgents(Loop):
         self.model = ScriptedModel([*steps, [assistant_message("Done")]])
         return self.run(self.agent(), "Go")
 
-    def resume(self, decide):
+    def requests(self):
+        self.calls = [pending_call(self.box, item) for item in self.interruptions]
+        return [call.to_dict() for call in self.calls]
+
+    def answer(self, decide):
+        for call in self.calls:
+            self.box.resolve(call.id, **decide(call.to_dict()))
+        return self.resume(lambda _: True)
+
+    def resume(self, decide, **options):
         agent = self.agent()
         state = asyncio.run(agents.RunState.from_string(agent, self.state))
         for item in state.get_interruptions():
             if decide(json.loads(item.arguments)):
-                state.approve(item)
+                state.approve(item, **options)
             else:
                 state.reject(item, rejection_message="no!")
         return self.run(agent, state)
@@ -165,7 +201,9 @@ class OpenAIAgents(Loop):
 
     def run(self, agent, given):
         config = agents.RunConfig(tracing_disabled=True)
-        result = asyncio.run(agents.Runner.run(agent, given, run_config=config))
+        run = agents.Runner.run(agent, given, run_config=config, context=self.dependencies)
+        result = asyncio.run(run)
+        self.interruptions = result.interruptions
         self.state, call = result.to_state().to_string(), self.model.last_call
         self.shown = {t.name: (t.description, t.params_json_schema) for t in call.tools}
         items = [item for item in call.input if item.get("type") == "function_call_output"]

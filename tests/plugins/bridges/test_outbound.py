@@ -277,7 +277,7 @@ def test_pydantic_ai_is_told_of_failure_and_keeps_the_order_of_writes(crib):
     assert [part.outcome for part in loop.parts] == ["failed", *["success"] * 9]
 
 
-@pytest.mark.parametrize("name", toolcrib_bridges.__all__)
+@pytest.mark.parametrize("name", ["to_langchain", "to_openai_agents", "to_pydantic_ai"])
 def test_a_bridge_takes_a_toolbox(name):
     with pytest.raises(ValueError, match="takes a Toolbox, not a list"):
         getattr(toolcrib_bridges, name)([print])

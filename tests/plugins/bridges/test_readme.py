@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 import pytest
+from agents import Agent, Runner
 from agents.testing import ScriptedModel, assistant_message, function_call
 from langchain_core.tools import tool
 from llama_index.core import SimpleDirectoryReader
@@ -16,6 +17,7 @@ from tests.outside import REPOSITORY
 from tests.plugins.bridges.loops import LangChain, PydanticAI
 from tests.plugins.bridges.office import ADA, office
 from toolcrib import Toolbox
+from toolcrib_bridges import to_openai_agents
 
 MODELS = {
     "to_langchain": lambda: LangChain(None, [("send", ADA)]).model(),
@@ -85,3 +87,12 @@ def test_an_example_pauses_and_resumes(crib, bridge):
     with asyncio.Runner():  # Closes the loop that `run_sync` would leave open.
         exec(example, {"box": crib.toolbox(office(sent), mode="ask"), "model": MODELS[bridge]()})
     assert sent == ["ada"]
+
+
+def test_the_example_of_an_edit_under_the_agents_sdk(crib):
+    sent = []
+    box = crib.toolbox(office(sent), mode="ask")
+    agent = Agent("Clerk", model=MODELS["to_openai_agents"](), tools=to_openai_agents(box))
+    with asyncio.Runner():
+        exec(example_with("pending_call"), {"box": box, "agent": agent, "Runner": Runner})
+    assert sent == ["bob"]
