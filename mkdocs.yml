@@ -34,6 +34,7 @@ nav:
       - docs/using-tools.md
       - docs/writing-tools.md
       - docs/approvals.md
+      - docs/servers.md
       - docs/sessions.md
       - docs/streaming.md
       - docs/hooks.md
