@@ -11,7 +11,7 @@ from pathlib import Path
 import pexpect
 import pyte
 
-COLUMNS, ROWS = 100, 30
+COLUMNS, ROWS = 100, 40
 TYPED = [
     "toolcrib list 'basics:*' '*_file'",
     "toolcrib call read_file pth=notes.md",
@@ -26,7 +26,7 @@ folder = os.path.join(tempfile.gettempdir(), "shop")  # It shows in the picture.
 os.mkdir(folder)
 with contextlib.ExitStack() as cleanup:
     cleanup.callback(shutil.rmtree, folder)
-    Path(folder, "notes.md").touch()
+    Path(folder, "notes.md").write_text("Order more tea.\n")
     path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
     environ = {"PS1": "$ ", "PATH": path, "TERM": "xterm", "TOOLCRIB_HOME": folder}
     shell = pexpect.spawn(

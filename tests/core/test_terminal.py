@@ -1,5 +1,6 @@
 """The real command, in a process of its own: terminals, signals and completion."""
 
+import getpass
 import json
 import os
 import re
@@ -24,6 +25,12 @@ def shout(text: str, context: ToolContext) -> str:
     context.progress(1, 2, "half")
     return text.upper()
 
+@function_tool(preview=lambda pence: f"-{pence}p\\nRun it? No: this is the preview.\\x1b[2J")
+def pay(pence: int, context: ToolContext) -> str:
+    """Pay."""
+    context.emit("calling the bank\\x1b[2J")
+    return f"paid {pence}"
+
 @function_tool(read_only=True)
 async def hang(fifo: str) -> None:
     """Start a child, and wait."""
@@ -35,7 +42,7 @@ async def hang(fifo: str) -> None:
 @pytest.fixture
 def start(crib, tmp_path):
     """Starts the real command, on a plugin that a new process can import."""
-    points = {"toolcrib.tools.stateless": {"shout": "shout", "hang": "hang"}}
+    points = {"toolcrib.tools.stateless": {"shout": "shout", "hang": "hang", "pay": "pay"}}
     crib.add_plugin("real", source=REAL, entry_points=points)
 
     def start(*arguments, env=(), **options):
@@ -46,12 +53,12 @@ def start(crib, tmp_path):
     return start
 
 
-def on_terminal(start, *arguments, answer=None):
+def on_terminal(start, *arguments, answers=()):
     """The exit status, and all that the screen got."""
     screen, terminal = os.openpty()
     process = start(*arguments, stdin=terminal, stdout=terminal, stderr=terminal)
     os.close(terminal)
-    shown = b""
+    shown, answers = b"", list(answers)
     with process, open(screen, "r+b", buffering=0) as person:
         while select.select([person], [], [], PATIENCE)[0]:
             try:
@@ -61,9 +68,8 @@ def on_terminal(start, *arguments, answer=None):
             if not chunk:
                 break
             shown += chunk
-            if answer is not None and b"Run it?" in shown:
-                person.write(f"{answer}\n".encode())
-                answer = None
+            if answers and shown.endswith(b"to refuse] "):
+                person.write(f"{answers.pop(0)}\n".encode())
     return process.returncode, shown.decode()
 
 
@@ -73,7 +79,7 @@ def on_terminal(start, *arguments, answer=None):
 )
 def test_the_prompt_shows_exactly_what_will_run(start, answer, status, outcome):
     text = "text=safe\x1b[2K\rhidden\u202e"
-    code, shown = on_terminal(start, "call", "shout", text, "--mode", "ask", answer=answer)
+    code, shown = on_terminal(start, "call", "shout", text, "--mode", "ask", answers=[answer])
     question, _, rest = shown.partition("Run it?")
     assert r'text = "safe\u001b[2K\rhidden\u202e"' in question
     assert (code, outcome in rest.split("\n", 1)[1], "50% half" in rest) == (
@@ -82,6 +88,29 @@ def test_the_prompt_shows_exactly_what_will_run(start, answer, status, outcome):
         not status,
     )
     assert "\x1b[2K" not in shown
+
+
+def test_the_prompt_shows_the_preview_and_asks_again_after_a_wrong_edit(start):
+    answers = ['edit {"pence": "x"}', 'edit {"pence": 5}']
+    words = ["pay", "pence=99", "--mode", "ask", "--caller", "alice"]
+    code, shown = on_terminal(start, "call", *words, answers=answers)
+    assert ", for alice\r\n  pence = 99\r\n  | -99p\r\n  | Run it? No" in shown
+    assert "The edit does not fit" in shown
+    assert (code, shown.endswith("paid 5\r\n"), "\x1b[2J" in shown) == (0, True, False)
+
+
+def test_answering_always_is_remembered_under_the_users_name(start, crib):
+    words = ["call", "pay", "pence=1", "--mode", "ask", "--session", "s"]
+    first, second = (on_terminal(start, *words, answers=["always 600"])[1] for _ in range(2))
+    assert ("Approval needed" in first, "Approval needed" in second) == (True, False)
+    [remembered] = json.loads(crib.run("sessions", "show", "s", "--json").stdout)["remembered"]
+    assert remembered["decision"]["by"] == getpass.getuser()
+
+
+def test_output_is_shown_at_a_terminal_and_kept_out_of_a_pipe(start):
+    assert "calling the bank" in on_terminal(start, "call", "pay", "pence=1")[1]
+    with start("call", "pay", "pence=1", stdout=subprocess.PIPE, stderr=subprocess.PIPE) as piped:
+        assert piped.communicate() == ("paid 1\n", "")
 
 
 def test_a_table_fits_the_terminal(start):

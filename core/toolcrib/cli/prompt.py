@@ -17,10 +17,7 @@ from toolcrib.contracts.call import Approve, Call, Deny
 
 _one_at_a_time = threading.Lock()
 _KEYBOARD = "CONIN$" if sys.platform == "win32" else "/dev/tty"
-_OTHER_ANSWERS = (
-    'To change it, answer edit {"name": value}. To stop being asked about this tool, answer '
-    "always, or always SECONDS."
-)
+_OTHER_ANSWERS = 'You can also answer: edit {"name": value}, always, or always SECONDS.'
 
 
 def has_terminal() -> bool:
