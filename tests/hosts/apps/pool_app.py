@@ -25,6 +25,8 @@ def work(request):
     note.touch()
     try:
         return application.answer(request)
+    except Exception as error:  # Raised, it would look to the client like a worker's death.
+        return {"status": "500", "text": repr(error)}
     finally:
         note.unlink()
 
