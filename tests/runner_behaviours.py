@@ -7,6 +7,7 @@ work that should have stopped. This module is in no distribution, so its tools g
 import asyncio
 import ctypes
 import fcntl
+import inspect
 import os
 import subprocess
 import sys
@@ -22,6 +23,7 @@ from pydantic import BaseModel, Field
 
 from tests.polling import wait_until
 from toolcrib import (
+    Approve,
     Arg,
     FunctionTool,
     Image,
@@ -273,6 +275,70 @@ class RunnerBehaviours:
         assert box["write"](path="new") == str(folder / "inner" / "new")
         for path in ("kept", "../../outside"):
             assert box.call("write", {"path": path}).error.kind == "denied"
+
+    def test_the_context_names_the_caller(self, toolbox):
+        def who(context: ToolContext) -> str | None:
+            return context.caller
+
+        box = toolbox(who)
+        assert [box.derive(caller=name)["who"]() for name in ("alice", "bob")] == ["alice", "bob"]
+        assert box["who"]() is None
+
+    def test_emitted_output_arrives_in_order_and_masked_while_the_tool_runs(self, toolbox, folder):
+        def talk(text: str, context: ToolContext) -> str:
+            context.emit("ready\n")
+            deadline = time.monotonic() + 60
+            while not (folder / "heard").exists():
+                assert time.monotonic() < deadline
+                time.sleep(0.02)
+            for character in text:
+                context.emit(character)
+            return "done"
+
+        def listen(event):
+            if event.type == "output":
+                heard.append(event.data["text"])
+                (folder / "heard").touch()
+
+        box, heard, filler = toolbox(talk), [], "語." * 400
+        box.conceal(SECRET)
+        assert box.call("talk", {"text": f"{filler}{SECRET}!"}, on_event=listen).text == "done"
+        assert "".join(heard) == f"ready\n{filler}***!"
+        assert box["talk"](text="No one listens.") == "done"
+
+    def test_a_preview_runs_where_its_tool_does(self, toolbox, monkeypatch):
+        def where(context: ToolContext) -> str:
+            return f"for {context.caller}, in the host: {hasattr(sys, 'is_the_host')}"
+
+        class Shelf(Greeter):
+            @function_tool(preview=where)
+            def stock(self) -> str:
+                return self.greeting
+
+        class Counted(Tally):
+            def preview_call(self, item: str) -> str:
+                return f"{item} after {self.seen}"
+
+        class Running(Live):
+            def preview_call(self) -> str:
+                return f"begun: {inspect.getgeneratorstate(self.numbers) != 'GEN_CREATED'}"
+
+        def approve(call):
+            previews[call.id] = call.preview
+            return Approve(by="dana")
+
+        monkeypatch.setattr(sys, "is_the_host", True, raising=False)
+        previews, rules = {}, {"ask": ["stock", "tally", "live"]}
+        box = toolbox(Shelf, Counted, Running, rules=rules, approve=approve, caller="alice")
+
+        assert box["stock"]() == "Hello"
+        assert [box["tally"](item=item) for item in "ab"] == [["a"], ["a", "b"]]
+        assert [box["live"]() for _ in range(2)] == [0, 1]
+        assert list(previews.values()) == [
+            "for alice, in the host: False",
+            *("a after []", "b after ['a']"),
+            *("begun: False", "begun: True"),
+        ]
 
     def test_results_come_back_as_json_and_never_as_a_pickle(self, toolbox, folder):
         class Trap:

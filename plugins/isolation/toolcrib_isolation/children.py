@@ -70,6 +70,10 @@ class Launch:
 class Child:
     """A running program. Its standard input is `socket`; with `duplex`, its output is too.
 
+    Args:
+        on_output: Gets 1 or 2, for standard output or error, and each piece that is printed
+            there. Each stream calls it from a thread of its own.
+
     Attributes:
         ended: Gives the exit status, once nothing of the child is left.
     """
@@ -78,14 +82,14 @@ class Child:
         self,
         launch: Launch,
         duplex: bool = False,
-        on_stderr: Callable[[bytes], None] | None = None,
+        on_output: Callable[[int, bytes], None] | None = None,
     ) -> None:
         self.launch = launch
         self.stdout, self.stderr = BoundedOutput(_OUTPUT_LIMIT), BoundedOutput(_OUTPUT_LIMIT)
         self.ended: futures.Future[int] = futures.Future()
         self.ended.set_running_or_notify_cancel()
         self.killed = False
-        self._on_stderr = on_stderr
+        self._on_output = on_output
         self._exited = threading.Event()
         self._inherited = False
         self.socket, theirs = socket.socketpair()
@@ -182,8 +186,8 @@ class Child:
         with pipe:
             while chunk := pipe.read(65536):
                 (self.stderr if is_stderr else self.stdout).write(chunk)
-                if is_stderr and self._on_stderr is not None:
-                    self._on_stderr(chunk)
+                if self._on_output is not None:
+                    self._on_output(2 if is_stderr else 1, chunk)
 
 
 def describe_exit(code: int) -> str:

@@ -130,7 +130,9 @@ async def _build(
 
     unfinished = bytearray()
 
-    def relay(chunk: bytes) -> None:
+    def relay(descriptor: int, chunk: bytes) -> None:
+        if descriptor != 2:
+            return
         *whole, unfinished[:] = bytes(unfinished + chunk).split(b"\n")
         for line in filter(bytes.strip, whole):
             loop.call_soon_threadsafe(report, line.decode(errors="replace").strip())
@@ -138,7 +140,7 @@ async def _build(
     async def uv(*arguments: str, stdin: str = "") -> None:
         # uv holds the lock too, so that no one builds beside an orphan of a killed host.
         launch = Launch([find_uv(), *arguments], env, _cache(), pass_fds=[lock])
-        child = start(launch, on_stderr=relay)
+        child = start(launch, on_output=relay)
         try:
             await child.send(stdin.encode())
             child.end_input()

@@ -79,7 +79,7 @@ class Dispatcher:
         # Ray passes bytes as they are, and would take far longer over an object.
         packed = pickle.dumps(parcel, pickle.HIGHEST_PROTOCOL)
         streams = self._direct and parcel.context is not None
-        listeners: Listeners = {"progress": progress, "cut": mark_cut}
+        listeners: Listeners = {"progress": progress, "output": call.context.emit, "cut": mark_cut}
         if parcel.resident is None:
             task, gentle = self._task(tool, group, streams)
             reply = await self._anywhere(

@@ -14,7 +14,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache, partial
-from queue import Empty, SimpleQueue
+from queue import Empty, Queue, SimpleQueue
 from typing import Any, NoReturn
 
 from toolcrib.support import child_environment
@@ -27,11 +27,13 @@ GROUP_VARIABLE = "TOOLCRIB_RAY_GROUP"
 _KEPT_OBJECTS = 32
 _POLL_SECONDS = 0.05
 _MOST_UPDATES = 100
+_MOST_WAITING = 500
 _MACHINERY = re.compile(
     r"(RAY|CUDA|NVIDIA|NCCL|NEURON|TPU|ONEAPI|OMP|LD|DYLD)_.*|.*_VISIBLE_.*|PYTHON.*|VIRTUAL_ENV"
 )
 
 _Job = Callable[[], bytes]
+_Events = Queue[Any] | SimpleQueue[Any]
 _kept: OrderedDict[str, Any] = OrderedDict()
 
 
@@ -59,19 +61,26 @@ def perform(packed: bytes) -> bytes:
 def stream(packed: bytes) -> Iterator[Any]:
     """The same, but lists of what the tool reported come before the reply.
 
-    Each report is a tuple that starts with its kind, which is `progress` or `cut`.
+    Each report is a tuple that starts with its kind, which is `progress`, `output` or `cut`.
     """
     parcel = pickle.loads(packed)
-    events: SimpleQueue[Any] = SimpleQueue()
+    # A tool that reports faster than Ray can carry it has to wait.
+    events: Queue[Any] = Queue(_MOST_WAITING)
+    is_over = threading.Event()
 
     def send(*report: Any) -> None:
-        events.put(report)
+        if not is_over.is_set():  # The tool may have left a thread running.
+            events.put(report)
+
+    def emit(text: Any) -> None:
+        send("output", str(text))
 
     def report(done: Any, total: Any = None, message: Any = "") -> None:
         send("progress", _number(done), None if total is None else _number(total), str(message))
 
+    job = partial(_run, parcel, progress=report, emit=emit, on_cut=partial(send, "cut"))
     try:
-        _jobs().put((partial(_run, parcel, progress=report, on_cut=partial(send, "cut")), events))
+        _jobs().put((job, events))
         event = _next(events)
         while not isinstance(event, bytes):
             updates = [event]
@@ -85,6 +94,7 @@ def stream(packed: bytes) -> Iterator[Any]:
                 event = _next(events)
     except BaseException:
         _abort()
+    is_over.set()
     yield event
 
 
@@ -125,10 +135,10 @@ def _keep_at_most(count: int) -> bytes:
 
 
 @cache
-def _jobs() -> SimpleQueue[tuple[_Job, SimpleQueue[Any]]]:
+def _jobs() -> SimpleQueue[tuple[_Job, _Events]]:
     """The way to the tools' thread, which starts once this worker is fit to run them."""
     _hide_the_nodes_variables()
-    jobs: SimpleQueue[tuple[_Job, SimpleQueue[Any]]] = SimpleQueue()
+    jobs: SimpleQueue[tuple[_Job, _Events]] = SimpleQueue()
 
     def work() -> None:
         try:
@@ -152,7 +162,7 @@ def _hide_the_nodes_variables() -> None:
             del os.environ[name]
 
 
-def _next(events: SimpleQueue[Any]) -> Any:
+def _next(events: _Events) -> Any:
     while True:
         try:
             return events.get(timeout=_POLL_SECONDS)

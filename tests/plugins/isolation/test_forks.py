@@ -31,10 +31,8 @@ use()
 """
 
 
-@pytest.mark.parametrize(
-    "runner",
-    ["process", *(pytest.param(name, marks=pytest.mark.slow) for name in ("sandbox", "container"))],
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("runner", ["process", "sandbox", "container"])
 def test_a_forked_child_gets_its_own_workers_and_spares_its_parents(runner):
     command = [sys.executable, "-c", PROGRAM, json.dumps(settings_for(runner))]
     done = subprocess.run(command, capture_output=True, text=True, timeout=120)

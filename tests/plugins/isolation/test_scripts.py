@@ -13,7 +13,7 @@ import pytest
 
 from tests.plugins.isolation.parts import settings_for
 from tests.polling import wait_until
-from toolcrib import Arg, Tool, Toolbox
+from toolcrib import Arg, Tool, Toolbox, Volume
 
 SECRET = "s3cret-'\"$-never-on-a-command-line"
 
@@ -139,3 +139,30 @@ def test_killing_the_host_leaves_nothing(settings, mark, body, tmp_path):
     wait_until(lambda: not sleepers(mark))
     wait_until(lambda: not (container and exists(container)))
     wait_until(lambda: not list(tmp_path.glob("toolcrib-*")))
+
+
+@pytest.mark.parametrize(
+    "runner",
+    ["process", *(pytest.param(name, marks=pytest.mark.slow) for name in ("sandbox", "container"))],
+)
+def test_a_scripts_output_is_emitted_as_it_comes_and_nothing_else_is(runner, tmp_path):
+    folder, heard = tmp_path.resolve(), []
+    content = f"""#!/usr/bin/env python3
+import os, sys, time
+print("one")
+while not os.path.exists("{folder}/heard"):
+    time.sleep(0.02)
+sys.stderr.write("two")
+"""
+    volumes = [Volume(str(folder), str(folder))] if runner == "container" else []
+    tool = Tool("talk", content=content, with_volumes=volumes, timeout=60)
+
+    def listen(event):
+        if event.type == "output":
+            heard.append(event.data["text"])
+            (folder / "heard").touch()
+
+    with Toolbox([tool], root=folder, settings={"*": settings_for(runner)}) as box:
+        result = box.call("talk", on_event=listen)
+    assert result.value == {"stdout": "one\n", "stderr": "two", "return_code": 0}
+    assert "".join(heard) == "one\ntwo"

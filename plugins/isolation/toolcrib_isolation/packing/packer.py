@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from toolcrib import Image, StatelessTool, ToolError
 from toolcrib.support import child_environment, mark_cut
-from toolcrib_isolation.packing.parcel import Parcel
+from toolcrib_isolation.packing.parcel import PackedContext, Parcel
 from toolcrib_isolation.packing.pickling import Pickling, is_flat
 
 if TYPE_CHECKING:
@@ -52,7 +52,7 @@ class Packer:
 
     def __init__(self) -> None:
         self._code: dict[Tool, _Code] = {}
-        self._objects: dict[int, _Object] = {}
+        self._objects: dict[tuple[int, bool], _Object] = {}
         self._values = Pickling()
 
     def pack(self, call: Call, settings: Mapping[str, Any], state: Any) -> Parcel:
@@ -63,7 +63,7 @@ class Packer:
         """
         tool, arguments = call.tool, call.arguments
         code = self._code.get(tool) or self._pack_code(tool)
-        held = self._objects.get(id(settings)) or self._pack_object(tool, settings)
+        held = self._object(tool, settings)
         stays = state is None if tool.stateful else code.keeps_things
         return Parcel(
             tool.name,
@@ -105,20 +105,22 @@ class Packer:
         code = _Code(
             os.urandom(8).hex(),
             _dump(pickling, owner, tool, "object"),
-            _dump(pickling, tool.replace(function_output=None), tool, "code", known),
+            _dump(pickling, tool.replace(function_output=None, preview=None), tool, "code", known),
             frozenset(pickling.imports),
             _has_hidden_parameter(tool),
             owner is not None and not issubclass(cls, StatelessTool),
         )
         return self._code.setdefault(tool, code)
 
-    def _pack_object(self, tool: Tool, settings: Mapping[str, Any]) -> _Object:
-        packed = _dump(self._values, dict(settings), tool, "settings")
-        return self._objects.setdefault(
-            id(settings), _Object(os.urandom(16).hex(), packed, settings)
-        )
+    def _object(self, tool: Tool, settings: Mapping[str, Any]) -> _Object:
+        # A preview that is a plain function comes with its tool's settings, but has no object.
+        key = (id(settings), tool.owner is None)
+        if key not in self._objects:
+            packed = _dump(self._values, dict(settings), tool, "settings")
+            self._objects.setdefault(key, _Object(os.urandom(16).hex(), packed, settings))
+        return self._objects[key]
 
-    def _pack_context(self, call: Call) -> tuple[str, str | None, list[str], bytes | str]:
+    def _pack_context(self, call: Call) -> PackedContext:
         context = call.context
         app: bytes | str = b""
         if context.app is not None:
@@ -127,7 +129,7 @@ class Packer:
             except ToolError as error:
                 app = error.message  # Only a tool that reads it need fail.
         root = str(context.root) if context.root else None
-        return call.id, root, [str(path) for path in context.protected], app
+        return call.id, context.caller, root, [str(path) for path in context.protected], app
 
 
 class InspectingPacker(Packer):

@@ -20,7 +20,9 @@ if TYPE_CHECKING:
     import asyncio
 
 Progress = Callable[[float, float | None, str], None]
+Emit = Callable[[str], None]
 CutListener = Callable[[str, int], None]
+PackedContext = tuple[str, str | None, str | None, list[str], bytes | str]
 
 _encode = json.JSONEncoder(separators=(",", ":")).encode
 _path = lru_cache(maxsize=256)(Path)
@@ -31,7 +33,7 @@ class Parcel(NamedTuple):
 
     Attributes:
         object_key: Parcels with the same key share the object that `run(keep=True)` keeps.
-        context: None if the tool cannot report progress.
+        context: None if the tool cannot report progress or emit output.
         resident: None if any worker will do. Otherwise the tool's object holds state that
             cannot travel, and calls with this same key must go to one worker, one at a time.
     """
@@ -45,8 +47,8 @@ class Parcel(NamedTuple):
     state: Any
     variables: Mapping[str, str]
     cwd: str
-    # Only for a tool that may take a ToolContext: its id, root, protected paths and app.
-    context: tuple[str, str | None, list[str], bytes | str] | None
+    # Only for a tool that may take a ToolContext: its id, caller, root, protected paths and app.
+    context: PackedContext | None
     resident: str | None
 
     def run(
@@ -54,6 +56,7 @@ class Parcel(NamedTuple):
         progress: Progress | None = None,
         *,
         keep: bool = False,
+        emit: Emit | None = None,
         on_cut: CutListener | None = None,
     ) -> bytes:
         """Run the call here, and give a line of JSON for `Packer.unpack`.
@@ -64,8 +67,9 @@ class Parcel(NamedTuple):
         Args:
             progress: Gets what the tool reports.
             keep: Keep the tool's object for later calls, and close it when this process exits.
+            emit: Gets the output that the tool emits, to be given to `call.context.emit`.
             on_cut: Gets each cut as the tool marks it, to be given to `mark_cut` in the host.
-                By default they go in the reply, which is too late for a progress message.
+                By default they go in the reply, which is too late for progress and output.
         """
         cuts: list[tuple[str, int]] = []
         try:
@@ -74,7 +78,7 @@ class Parcel(NamedTuple):
                 listen_for_cuts(on_cut or (lambda text, at: cuts.append((text, at)))),
             ):
                 try:
-                    reply = self._perform(progress)
+                    reply = self._perform(progress, emit)
                 finally:
                     if not keep:
                         release(self.object_key)
@@ -88,11 +92,11 @@ class Parcel(NamedTuple):
         """Close and forget the object that `run(keep=True)` kept in this process."""
         release(self.object_key)
 
-    def _perform(self, progress: Progress | None) -> dict[str, Any]:
+    def _perform(self, progress: Progress | None, emit: Emit | None) -> dict[str, Any]:
         with suppress(OSError):  # A sandbox or a container may not have it.
             os.chdir(self.cwd)
         instance = self._instance()
-        context = self._context(progress)
+        context = self._context(progress, emit)
         arguments = self.arguments if isinstance(self.arguments, dict) else load(self.arguments)
         value = instance.invoke(arguments, context)
         if hasattr(type(value), "__await__"):
@@ -127,10 +131,10 @@ class Parcel(NamedTuple):
             instance.load_state(self.state)
         return instance
 
-    def _context(self, progress: Progress | None) -> ToolContext | None:
+    def _context(self, progress: Progress | None, emit: Emit | None) -> ToolContext | None:
         if self.context is None:
             return None
-        call_id, root, protected, app = self.context
+        call_id, caller, root, protected, app = self.context
         return _Context(
             call_id=call_id,
             app=_Packed(app),
@@ -138,6 +142,8 @@ class Parcel(NamedTuple):
             cwd=_path(self.cwd),
             protected=[_path(path) for path in protected],
             progress=progress,
+            caller=caller,
+            emit=emit,
         )
 
     def _reply(self, value: Any) -> dict[str, Any]:

@@ -157,7 +157,7 @@ class IsolatedRunner(ABC):
         return held[0] if held and self._needs_environment(tool) else None
 
     async def _start(
-        self, launch: Launch, call: Call, command: Sequence[str], needs: list[Path], duplex: bool
+        self, launch: Launch, call: Call, command: Sequence[str], needs: list[Path], **options: Any
     ) -> Child:
         if environment := self._environment(call.tool):
             needs = [*needs, environment.folder]
@@ -166,7 +166,7 @@ class IsolatedRunner(ABC):
         except BaseException:
             launch.undo.close()
             raise
-        return self._pool.start(launch, duplex=duplex)
+        return self._pool.start(launch, **options)
 
     async def _worker(self, call: Call) -> Worker:
         # A worker that has seen one tool's secrets serves no tool that lacks them.
@@ -178,7 +178,9 @@ class IsolatedRunner(ABC):
             return worker
         loan = await off_the_loop(self._loan, call.tool)
         python, path = self._python(self._environment(call.tool))
-        child = await self._start(Launch(), call, [python, *PYTHON_ARGUMENTS], loan.paths, True)
+        child = await self._start(
+            Launch(), call, [python, *PYTHON_ARGUMENTS], loan.paths, duplex=True
+        )
         try:
             worker = Worker(child, (kind, self._walls(call)))
             if not await worker.boot(path, loan.moved(self._inside)):
@@ -232,12 +234,13 @@ class IsolatedRunner(ABC):
 
         script, launch = Run(call), Launch()
         path = launch.add_file(script.text.encode(errors="surrogateescape"))
-        child = await self._start(launch, call, ["/bin/sh", "-s"], [path], False)
+        child = await self._start(launch, call, ["/bin/sh", "-s"], [path], on_output=script.emit)
         try:
             await child.send(script.launcher(self._inside(path)))
             await child.wait()
         finally:
             await child.stop()
+        script.flush()
         if child.killed:
             stopped = f"{call.tool.name} was stopped, because its toolbox closed."
             raise ToolError(stopped, "interrupted")

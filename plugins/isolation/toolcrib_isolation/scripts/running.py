@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import re
 import shlex
+import threading
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from toolcrib import ToolError
+from toolcrib.support import MergedStreams
 from toolcrib_isolation.children import Child, describe_exit
 from toolcrib_isolation.packing.packer import declared_variables
 from toolcrib_isolation.scripts.template import template_of
@@ -26,9 +29,26 @@ class Run:
     def __init__(self, call: Call) -> None:
         self._call = call
         self.text, values = template_of(call.tool).render(call.arguments)
-        self._variables = {**declared_variables(call), **values}
+        self._variables = {"PYTHONUNBUFFERED": "1", **declared_variables(call), **values}
         shebang = self.text[2:].partition("\n")[0] if self.text.startswith("#!") else ""
         self._interpreter = shebang.split() or ["/bin/sh"]
+        self._live = MergedStreams(call.context.emit)
+        self._lock = threading.Lock()
+        # The end of standard error, until it says that the script has started.
+        self._preamble: bytes | None = b""
+
+    def emit(self, descriptor: int, chunk: bytes) -> None:
+        """Show the script's output to whoever is watching, without what came before its start."""
+        with self._lock, suppress(ToolError):  # The call may have been given up.
+            if descriptor == 2 and self._preamble is not None:
+                line = f"{_STARTED}\n".encode()
+                before, started, chunk = (self._preamble + chunk).partition(line)
+                self._preamble = None if started else before[-len(line) :]
+            self._live.write(descriptor, chunk)
+
+    def flush(self) -> None:
+        with self._lock:
+            self._live.flush()
 
     def launcher(self, path: Path) -> bytes:
         """Variables go this way so that no command line and no engine's records have them."""

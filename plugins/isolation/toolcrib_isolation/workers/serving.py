@@ -44,7 +44,10 @@ class _Replies:
         def report(done: Any, total: Any = None, message: Any = "") -> None:
             send("progress", _number(done), None if total is None else _number(total), str(message))
 
-        self.finish(parcel.run(report, keep=True, on_cut=partial(send, "cut")))
+        def emit(text: Any) -> None:
+            send("output", str(text))
+
+        self.finish(parcel.run(report, keep=True, emit=emit, on_cut=partial(send, "cut")))
 
 
 def serve(requests: int, replies: int) -> NoReturn:

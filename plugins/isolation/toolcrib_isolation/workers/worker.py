@@ -7,7 +7,7 @@ import logging
 import pickle
 import socket
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache
 from importlib.resources import files
@@ -75,13 +75,14 @@ class Worker:
             fields[_DEFINITION] = None
         request = pickle.dumps(fields, pickle.HIGHEST_PROTOCOL)
         await self.child.send(len(request).to_bytes(8) + request)
+        listeners: dict[str, Callable[..., None]]
+        listeners = {"progress": progress, "output": call.context.emit, "cut": mark_cut}
         while line := await self._read_line():
             message = read_message(call, line)
-            if "progress" in message:
-                progress(*message["progress"])
-                continue
-            if "cut" in message:
-                mark_cut(*message["cut"])
+            if (kind := next(iter(message), "")) in listeners:
+                listeners[kind](*message[kind])
+                # While the worker floods the channel, reading it never gives other tasks a turn.
+                await asyncio.sleep(0)
                 continue
             if "value" in message:
                 self._loaded.add(loaded)
