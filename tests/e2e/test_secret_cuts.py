@@ -18,6 +18,7 @@ import pytest
 from tests.plugins.web.loopback import Server, redirect, reply
 from tests.servers import HOST, SMTP, MariaDB, PostgreSQL, Redis
 from toolcrib import Arg, Tool, Toolbox, ToolContext, ToolError
+from toolcrib_search import searchable
 from toolcrib_workflows import Workflow
 
 pytestmark = pytest.mark.slow
@@ -185,6 +186,23 @@ def a_shell_sessions_output(bench, planted):
 @site
 def a_python_sessions_output(bench, planted):
     bench.call("python_session", {"code": f"print({planted(400)!r})"}, max_output=100)
+
+
+@site
+def a_background_commands_output(bench, planted):
+    bench.call("start_command", {"command": f"echo {planted(400)}", "wait": 60}, max_output=100)
+
+
+@site
+def a_background_commands_long_line_between_two_reads(bench, planted):
+    box = bench.toolbox(["start_command", "read_command", "stop_command"])
+    command = f"cat {bench.file(planted(5_000))}; sleep 600"
+    result = box.call("start_command", {"command": command, "wait": 0})
+    job = {"job": result.data["job"]}
+    while not result.data["stdout"]:
+        result = box.call("read_command", {**job, "wait": 0.01})
+    bench.show(result)
+    bench.show(box.call("stop_command", job))
 
 
 @site
@@ -368,7 +386,9 @@ def a_kept_results_pages_and_matches(bench, planted):
 
 @site
 def an_unknown_tools_name(bench, planted):
-    bench.show(bench.toolbox(["word_count"]).call(planted(400)))
+    box = bench.toolbox(["word_count"])
+    bench.show(box.call(planted(400)))
+    bench.show(searchable(box).call("call_tool", {"name": planted(400)}))
 
 
 @site

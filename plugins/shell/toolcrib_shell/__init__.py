@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from toolcrib.support import lazy_exports
 
 if TYPE_CHECKING:
+    from toolcrib_shell.background import BackgroundCommandTools
     from toolcrib_shell.commands import ExecuteCommandTool, RunBashTool, RunPythonTool
     from toolcrib_shell.pytest_runs import RunPytestTool
     from toolcrib_shell.safe.tool import BashSafeTool
@@ -13,6 +14,7 @@ else:
     __getattr__ = lazy_exports(
         __name__,
         {
+            "BackgroundCommandTools": "background",
             "BashSafeTool": "safe.tool",
             "ExecuteCommandTool": "commands",
             "PythonSessionTool": "sessions",
@@ -24,6 +26,7 @@ else:
     )
 
 __all__ = [
+    "BackgroundCommandTools",
     "BashSafeTool",
     "ExecuteCommandTool",
     "PythonSessionTool",

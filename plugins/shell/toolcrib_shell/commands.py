@@ -1,7 +1,7 @@
 """One shell command or one Python program, each in a process of its own."""
 
 import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from toolcrib import ToolContext, ToolError
@@ -62,30 +62,40 @@ class ExecuteCommandTool(LaunchingTool):
             timeout: Seconds to wait before ending it.
             env_vars: Environment variables to add, for this command only.
         """
-        for name, value in (env_vars or {}).items():
-            encoded(name + value, "env_vars")
-            if not name or "=" in name:
-                raise ToolError(f"{name!r} in `env_vars` is not a name.", "invalid_arguments")
-        text = encoded(command, "command")
-        is_long = len(text) > _LONGEST_ARGUMENT
+        environment = self._launcher.environment(context)
+        words, stdin = shell_command(context, self._shell, command, environment, env_vars)
+        cwd = working_folder(context, working_dir)
         return await self._launcher.run(
-            [self._find_shell(context), "-c", 'eval "$(command -p cat)"' if is_long else command],
-            context,
-            cwd=working_folder(context, working_dir),
-            timeout=timeout,
-            variables=env_vars,
-            stdin=text if is_long else None,
+            words, context, cwd=cwd, timeout=timeout, variables=env_vars, stdin=stdin
         )
-
-    def _find_shell(self, context: ToolContext) -> str:
-        search_path = self._launcher.environment(context).get("PATH")
-        if self._shell:
-            shell = program_path(context, self._shell) if "/" in self._shell else self._shell
-            return find_program(shell, search_path)
-        return shutil.which("bash", path=search_path) or "/bin/sh"
 
 
 RunBashTool = ExecuteCommandTool
+
+
+def shell_command(
+    context: ToolContext,
+    shell: str | None,
+    command: str,
+    environment: Mapping[str, str],
+    env_vars: Mapping[str, str] | None,
+) -> tuple[list[str], bytes | None]:
+    """Check a call's command and variables, and give the command line and input that run it."""
+    for name, value in (env_vars or {}).items():
+        encoded(name + value, "env_vars")
+        if not name or "=" in name:
+            raise ToolError(f"{name!r} in `env_vars` is not a name.", "invalid_arguments")
+    text = encoded(command, "command")
+    program = _find_shell(context, shell, environment.get("PATH"))
+    if len(text) > _LONGEST_ARGUMENT:
+        return [program, "-c", 'eval "$(command -p cat)"'], text
+    return [program, "-c", command], None
+
+
+def _find_shell(context: ToolContext, shell: str | None, search_path: str | None) -> str:
+    if shell:
+        return find_program(program_path(context, shell) if "/" in shell else shell, search_path)
+    return shutil.which("bash", path=search_path) or "/bin/sh"
 
 
 class RunPythonTool(PythonLaunchingTool):

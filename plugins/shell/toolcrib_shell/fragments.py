@@ -13,9 +13,7 @@ from toolcrib.support import mark_cut
 
 # A shorter piece, such as "http", is likely to be ordinary text.
 _SHORTEST_PIECE = 8
-# Where text is missing: at an ellipsis, also in a note such as "[...]", and at the text's edge.
-# It reads the same backwards.
-_GAP = re.compile(r"(?=\s?[\[\]]?\.\.\.|\Z)")
+_ELLIPSIS = re.compile(r"\.\.\.+")
 
 
 def mark_fragments(values: Iterable[str], *texts: str) -> None:
@@ -33,11 +31,19 @@ def mark_fragments(values: Iterable[str], *texts: str) -> None:
 
 def _pieces(value: str, text: str) -> Iterator[tuple[int, int]]:
     """The start and end, in the value, of each piece that a gap follows in the text."""
-    for gap in _GAP.finditer(text, _SHORTEST_PIECE):
-        at = gap.start() - _SHORTEST_PIECE
-        if (start := value.find(text[at : gap.start()])) >= 0:
+    for gap in _gaps(text):
+        at = gap - _SHORTEST_PIECE
+        if at >= 0 and (start := value.find(text[at:gap])) >= 0:
             end = start + _SHORTEST_PIECE
             while start and at and value[start - 1] == text[at - 1]:
                 start, at = start - 1, at - 1
             if not start or text.endswith("...", 0, at):
                 yield start, end
+
+
+def _gaps(text: str) -> Iterator[int]:
+    """The places after which text may be missing."""
+    for found in _ELLIPSIS.finditer(text):
+        # The first dot may be the value's own, and a note such as " [...]" starts earlier.
+        yield from (found.start(), found.start() + 1, found.start() - len(" ["))
+    yield len(text)

@@ -4,7 +4,8 @@ import os
 import shutil
 import sys
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -20,6 +21,14 @@ Seconds = Annotated[float, Field(gt=0)]
 
 MAX_OUTPUT = 20_000
 MAX_TIMEOUT = 600.0
+
+_PYTHON_VARIABLES = {
+    # Python trusts a .pyc while its source has the same size and the same whole second, so one
+    # that a call left behind could hide a quick edit from the next.
+    "PYTHONDONTWRITEBYTECODE": "1",
+    # With no terminal, Python would keep what it prints until it has 8 kB, or exits.
+    "PYTHONUNBUFFERED": "1",
+}
 
 
 class Launcher:
@@ -37,15 +46,23 @@ class Launcher:
         self._leftovers = Leftovers()
 
     def environment(self, context: ToolContext) -> dict[str, str]:
-        # Python trusts a .pyc while its source has the same size and the same whole second, so
-        # one that a call left behind could hide a quick edit from the next.
         passed_on = child_environment(context.environ, self.env, self.secrets)
-        return {"PYTHONDONTWRITEBYTECODE": "1", **passed_on}
+        return {**_PYTHON_VARIABLES, **passed_on}
 
     def mark_fragments(self, context: ToolContext, *texts: str) -> None:
         """Have the toolbox mask the pieces of passed-on secrets that a program left in its text."""
         declared = {*self.env, *self.secrets, *map(str.upper, self.secrets)}
         mark_fragments(filter(None, map(context.environ.get, declared)), *texts)
+
+    def emitter(self, context: ToolContext) -> Callable[[str], None]:
+        """A function that shows a program's output to whoever is watching the call."""
+
+        def emit(text: str) -> None:
+            self.mark_fragments(context, text)
+            with suppress(ToolError):  # The call was given up, and its program is being ended.
+                context.emit(text)
+
+        return emit
 
     def limited(self, timeout: float) -> float:
         return min(timeout, self._max_timeout)
@@ -80,6 +97,7 @@ class Launcher:
             stdin=stdin,
             output_limit=self.max_output,
             keep_background=True,
+            on_output=self.emitter(context),
         )
         outcome = Outcome(ended.return_code, ended.stdout, ended.stderr)
         self.mark_fragments(context, ended.stdout, ended.stderr)

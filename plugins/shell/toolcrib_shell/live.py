@@ -1,8 +1,8 @@
-"""An interpreter that stays alive between calls.
+"""A process that stays alive between calls: a session's interpreter, or a background job.
 
-It reads requests on standard input, and ends each by writing an exit status to a pipe of its
-own, so nothing that it prints can be taken for the end. Threads serve it, rather than an event
-loop, because each call may come from another loop.
+An interpreter reads requests on standard input, and ends each by writing an exit status to a pipe
+of its own, so nothing that it prints can be taken for the end. Threads serve the process, rather
+than an event loop, because each call may come from another loop.
 """
 
 import asyncio
@@ -23,7 +23,7 @@ from toolcrib.support import end_process_tree
 from toolcrib_shell.forks import close_in_forks
 from toolcrib_shell.leftovers import end_followers, session_members
 from toolcrib_shell.results import Outcome
-from toolcrib_shell.streams import HoldBack, Portion, Unread, unfinished_character
+from toolcrib_shell.streams import HoldBack, Portion, Relay, Unread, unfinished_character
 
 # No pipe holds more, so one read takes all that was written before it.
 _PIPE_SIZE = 1 << 20
@@ -32,18 +32,22 @@ _DYING_SECONDS = 5
 
 
 class Answer(NamedTuple):
-    """An exit status, and what was printed since the answer before."""
+    """An exit status, or None if there is none yet, and what was printed since the last answer."""
 
-    status: int
+    status: int | None
     stdout: Portion
     stderr: Portion
 
     def outcome(self) -> Outcome:
-        return Outcome(self.status, self.stdout.text(), self.stderr.text())
+        return Outcome(self.status or 0, self.stdout.text(), self.stderr.text())
 
 
 class LiveProcess:
-    """Starts the command that `command` gives for the status pipe's descriptor.
+    """Starts a program.
+
+    Args:
+        command: Its command line. For an interpreter, a function that gives the command line for
+            the status pipe's descriptor.
 
     Attributes:
         exit_code: None while it lives.
@@ -51,7 +55,7 @@ class LiveProcess:
 
     def __init__(
         self,
-        command: Callable[[int], Sequence[str]],
+        command: Sequence[str] | Callable[[int], Sequence[str]],
         env: Mapping[str, str],
         cwd: Path,
         output_limit: int,
@@ -59,12 +63,12 @@ class LiveProcess:
         status_read, status_write = os.pipe()
         try:
             self._process = subprocess.Popen(
-                command(status_write),
+                command(status_write) if callable(command) else command,
                 bufsize=0,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
-                pass_fds=[status_write],
+                pass_fds=[status_write] if callable(command) else [],
                 env=env,
                 cwd=cwd,
                 start_new_session=True,
@@ -73,7 +77,7 @@ class LiveProcess:
             os.close(status_read)
             os.close(status_write)
             if isinstance(error, OSError | ValueError):
-                raise ToolError(f"Could not start the session: {error}") from None
+                raise ToolError(f"Could not start the process: {error}") from None
             raise
         assert self._process.stdin and self._process.stdout and self._process.stderr
         self.exit_code: int | None = None
@@ -87,6 +91,7 @@ class LiveProcess:
         self._output = {stream: Unread(output_limit) for stream in self._streams}
         self._lock = threading.Lock()
         self._answer: Future[Answer] | None = None
+        self._relay: Relay | None = None
         self._ended: Future[None] = _uncancellable()
         threading.Thread(target=self._read, daemon=True).start()
         threading.Thread(target=self._reap, daemon=True).start()
@@ -96,16 +101,32 @@ class LiveProcess:
         """Whether this is a forked copy of the host, which must leave the process alone."""
         return os.getpid() != self._host
 
-    def send(self, request: bytes) -> Future[Answer]:
-        """Hand over a request. The answer comes when it is done, or when the process ends."""
+    def send(self, request: bytes, emit: Callable[[str], None]) -> Future[Answer]:
+        """Hand over a request. The answer comes when it is done, or when the process ends.
+
+        Until then, `emit` gets the output as it comes.
+        """
         answer: Future[Answer] = _uncancellable()
         with self._lock:
             if self.exit_code is not None:
                 answer.set_result(self._take(self.exit_code))
                 return answer
             self._answer = answer
+            self._relay = Relay(emit, [output.recent for output in self._output.values()])
         threading.Thread(target=self._write, args=(request,), daemon=True).start()
         return answer
+
+    def end_input(self, last: bytes) -> None:
+        """Give it these bytes, and then the end of its input."""
+
+        def write_and_close() -> None:
+            self._write(last)
+            self._stdin.close()
+
+        threading.Thread(target=write_and_close, daemon=True).start()
+
+    async def exits_within(self, seconds: float) -> bool:
+        return await arrives(self._ended, seconds)
 
     def interrupt(self) -> None:
         """Tell the interpreter to stop its work, and end every process that it started."""
@@ -123,19 +144,21 @@ class LiveProcess:
     async def aend(self) -> None:
         """The same, without holding up the event loop while it dies."""
         self._kill()
-        await arrives(self._ended, _DYING_SECONDS)
+        await self.exits_within(_DYING_SECONDS)
 
-    def unread(self) -> Outcome:
-        """What was printed since the last answer."""
+    def unread(self, hold_back: HoldBack | None = None) -> Answer:
+        """What was printed since the last answer. Once it has ended, nothing is held back."""
         with self._lock:
-            answer = self._take(self.exit_code or 0)
-        return answer.outcome()
+            return self._take(self.exit_code, hold_back if self.exit_code is None else None)
 
     def _kill(self) -> None:
         if self._process.returncode is None:
             end_process_tree(self._process.pid)
 
-    def _take(self, status: int, hold_back: HoldBack | None = None) -> Answer:
+    def _take(self, status: int | None, hold_back: HoldBack | None = None) -> Answer:
+        relay, self._relay = self._relay, None
+        if relay is not None:
+            relay.flush()
         return Answer(status, *(output.take(hold_back) for output in self._output.values()))
 
     def _half_written_character(self, recent: bytes) -> int:
@@ -184,6 +207,8 @@ class LiveProcess:
         with suppress(BlockingIOError):
             if chunk := os.read(stream.fileno(), _PIPE_SIZE):
                 self._output[stream].write(chunk)
+                if self._relay is not None:
+                    self._relay.write(self._streams.index(stream) + 1, chunk)
             elif stream in selector.get_map():
                 selector.unregister(stream)
 
@@ -224,6 +249,8 @@ def _uncancellable() -> Future[Any]:
 
 
 async def arrives(answer: Future[Any], timeout: float) -> bool:
+    if not timeout:
+        return answer.done()
     waiting = asyncio.wrap_future(answer)
     try:
         await asyncio.wait([waiting], timeout=timeout)

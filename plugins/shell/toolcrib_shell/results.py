@@ -17,17 +17,7 @@ class Outcome(NamedTuple):
 
 def result_of(outcome: Outcome, duration: float, note: str = "", **more: Any) -> dict[str, Any]:
     """The result, with the verdict ahead of the output."""
-    notes = [note] if note else []
-    if outcome.return_code < 0:
-        number = -outcome.return_code
-        notes.append(f"It was ended by signal {number} ({signal.strsignal(number)}).")
-    if not (outcome.stdout or outcome.stderr):
-        notes.append("It printed nothing.")
-    if _CUT.search(outcome.stdout) or _CUT.search(outcome.stderr):
-        notes.append(
-            "The middle of the output is left out. To see it, ask for less, or write the output "
-            "to a file and read that in parts."
-        )
+    notes = ([note] if note else []) + notes_on(outcome)
     return {
         "success": outcome.return_code == 0,
         "return_code": outcome.return_code,
@@ -37,6 +27,21 @@ def result_of(outcome: Outcome, duration: float, note: str = "", **more: Any) ->
         "stdout": outcome.stdout,
         "stderr": outcome.stderr,
     }
+
+
+def notes_on(outcome: Outcome, silence: str = "It printed nothing.") -> list[str]:
+    notes = []
+    if outcome.return_code < 0:
+        number = -outcome.return_code
+        notes.append(f"It was ended by signal {number} ({signal.strsignal(number)}).")
+    if not (outcome.stdout or outcome.stderr):
+        notes.append(silence)
+    if _CUT.search(outcome.stdout) or _CUT.search(outcome.stderr):
+        notes.append(
+            "The middle of the output is left out. To see it, ask for less, or write the output "
+            "to a file and read that in parts."
+        )
+    return notes
 
 
 def timeout_error(timeout: float, what_next: str, outcome: Outcome) -> ToolError:

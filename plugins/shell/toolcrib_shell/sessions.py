@@ -66,7 +66,7 @@ class _Session(StatefulTool):
         live = self._live = self._live or self._start(context)
         timeout = self._launcher.limited(timeout)
         started = time.monotonic()
-        answer = live.send(request)
+        answer = live.send(request, self._launcher.emitter(context))
         try:
             in_time = await arrives(answer, timeout)
         except BaseException:  # Cancelled. If that costs the state, the next call says so.
@@ -76,7 +76,7 @@ class _Session(StatefulTool):
             await self._stop(live, answer)
         if lost := live.exit_code is not None or not answer.done():
             self._live = None
-        outcome = answer.result().outcome() if answer.done() else live.unread()
+        outcome = (answer.result() if answer.done() else live.unread()).outcome()
         self._launcher.mark_fragments(context, outcome.stdout, outcome.stderr)
         if not in_time:
             what_next = f"{_STARTS_ANEW if lost else _KEPT} {self._launcher.advice(timeout)}"
@@ -101,7 +101,7 @@ class _Session(StatefulTool):
     def _refuse_if_lost(self, context: ToolContext) -> None:
         # Run unawares in a new shell, `rm -r "$BUILD"/*` would mean something else.
         if self._live is not None and self._live.exit_code is not None:
-            last, self._live = self._live.unread(), None
+            last, self._live = self._live.unread().outcome(), None
             self._launcher.mark_fragments(context, last.stdout, last.stderr)
             raise ToolError(
                 f"Nothing was run, because the process has ended (status {last.return_code}) "

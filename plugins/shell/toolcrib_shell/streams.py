@@ -1,13 +1,15 @@
 """The output of a process that outlives a call, handed out one portion at a time."""
 
 import codecs
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextvars import copy_context
 from typing import NamedTuple
 
-from toolcrib.support import BoundedOutput, mark_cut
+from toolcrib.support import BoundedOutput, MergedStreams, mark_cut
 
 # How many bytes `mark_cut` looks at on each side of a cut.
 _MARGIN = 4096
+_LONGEST_CHARACTER = 4
 
 # Given the newest bytes of a stream, says how many of them must wait for the next portion.
 HoldBack = Callable[[bytes], int]
@@ -22,6 +24,11 @@ class Portion(NamedTuple):
 
     output: BoundedOutput
     edges: tuple[tuple[bytes, int], ...]
+
+    @property
+    def holds_back(self) -> bool:
+        around, at = self.edges[-1]
+        return at < len(around)
 
     def text(self) -> str:
         """Call this in the tool's own call. Cuts that another thread marks are not heard."""
@@ -65,8 +72,37 @@ class Unread:
         return portion
 
 
+def unfinished_line(recent: bytes) -> int:
+    """How many of the last bytes follow the last line break. Of a long line, only its end."""
+    line_start = max(recent.rfind(b"\n"), recent.rfind(b"\r")) + 1
+    start = max(line_start, len(recent) - _MARGIN + _LONGEST_CHARACTER)
+    return len(recent) - start + unfinished_character(recent[:start])
+
+
 def unfinished_character(recent: bytes) -> int:
     """How many of the last bytes are the start of a UTF-8 character whose rest has not come."""
     decoder = codecs.getincrementaldecoder("utf-8")("replace")
-    decoder.decode(recent[-3:])
+    decoder.decode(recent[-_LONGEST_CHARACTER:])
     return len(decoder.getstate()[0])
+
+
+class Relay:
+    """Passes on what a process prints during one call. It is fed by another thread.
+
+    Args:
+        emit: Gets the text of both streams, in the context of the call that made this.
+        earlier: The last bytes that standard output and standard error got before the call.
+    """
+
+    def __init__(self, emit: Callable[[str], None], earlier: Sequence[bytes]) -> None:
+        self._merged = MergedStreams(emit)
+        self._earlier = dict(enumerate(earlier, 1))
+        self._context = copy_context()
+
+    def write(self, descriptor: int, chunk: bytes) -> None:
+        if before := self._earlier.pop(descriptor, b""):
+            self._context.run(mark_cut, before + chunk, len(before))
+        self._context.run(self._merged.write, descriptor, chunk)
+
+    def flush(self) -> None:
+        self._context.run(self._merged.flush)

@@ -53,6 +53,7 @@ def test_a_secret_that_a_timeout_cut_short_is_masked(keyed):
     assert message.endswith("key ***")
 
 
+@pytest.mark.slow
 def test_a_secret_that_pytest_abbreviates_is_masked(keyed, root):
     (root / "test_key.py").write_text("import os\ndef test(): assert os.environ['KEY'] == 'x'")
     result = keyed.call("run_pytest")

@@ -14,9 +14,14 @@ NAMES = {
 }
 
 
-@pytest.mark.parametrize("exported", toolcrib_shell.__all__)
+@pytest.mark.parametrize("exported", NAMES)
 def test_each_class_is_built_with_no_settings(exported):
     assert list(Toolbox([getattr(toolcrib_shell, exported)()]).tools) == [NAMES[exported]]
+
+
+def test_the_background_class_is_three_tools():
+    tools = Toolbox([toolcrib_shell.BackgroundCommandTools()]).tools
+    assert list(tools) == ["start_command", "read_command", "stop_command"]
 
 
 def test_risks(box):
@@ -27,6 +32,9 @@ def test_risks(box):
         "run_bash_safe": (1, True, False),
         "shell_session": (2, False, True),
         "python_session": (2, False, True),
+        "start_command": (2, False, True),
+        "read_command": (0, True, True),
+        "stop_command": (1, False, True),
     }
 
 

@@ -8,14 +8,16 @@ import pytest
 
 from tests.polling import have_ended
 
+pytestmark = pytest.mark.slow
+
 # The child exits as a program does, so that its exit handlers run.
 PRELUDE = """
 import json, os, sys, threading, time
 from tests.polling import is_running, wait_until
 from toolcrib import Toolbox
-from toolcrib_shell import ExecuteCommandTool, PythonSessionTool, ShellSessionTool
+from toolcrib_shell import *
 
-classes = [ExecuteCommandTool, PythonSessionTool, ShellSessionTool]
+classes = [BackgroundCommandTools, ExecuteCommandTool, PythonSessionTool, ShellSessionTool]
 tools = {"selected": ["shell:*"], "given": [cls() for cls in classes]}[sys.argv[1]]
 box = Toolbox(tools, root=sys.argv[2])
 
@@ -78,6 +80,20 @@ box.close()
     alive, pids = said_by(program, tools, root)
     assert alive == [True, True]
     assert have_ended(*pids)
+
+
+@either_way
+def test_a_forked_child_neither_reads_nor_stops_its_parents_jobs(root, tools):
+    program = """
+job = {"job": box["start_command"]("sleep 600", wait=0)["job"]}
+def work():
+    say([box.call(tool, job).error.kind for tool in ("read_command", "stop_command")])
+    say(box["start_command"]("echo own", wait=60)["stdout"])
+    box.close()
+in_a_child(work)
+say(box["read_command"](**job, wait=0.1)["running"])
+"""
+    assert said_by(program, tools, root) == [["invalid_arguments"] * 2, "own\n", True]
 
 
 def test_a_forked_childs_exit_spares_the_files_of_a_running_call(root):
