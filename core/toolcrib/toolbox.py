@@ -301,13 +301,13 @@ class Toolbox:
     ) -> Generator[Event, None, None]:
         """`respond`, told as it happens. The last `Event` is `answered` or `approval`.
 
-        The tools run on other threads. Closing the iterator cancels the calls that are running.
+        The calls run on another thread. Closing the iterator cancels the calls that are running.
         If the reader falls a million characters behind, some output and progress is left out.
         """
         from toolcrib.call.stream import stream
 
         options = CallOptions(key, approve, progress, locks=new_lock_scope(BLOCKING))
-        return stream(self._responder(response, format, options))
+        return stream(self._responder(BLOCKING, response, format, options))
 
     def astream(
         self,
@@ -321,7 +321,9 @@ class Toolbox:
         """`stream`, for async code."""
         from toolcrib.call.stream import astream
 
-        return astream(self._responder(response, format, CallOptions(key, approve, progress)))
+        return astream(
+            self._responder(AWAITING, response, format, CallOptions(key, approve, progress))
+        )
 
     def resolve(
         self,
@@ -502,9 +504,11 @@ class Toolbox:
         wire_format = format_named(format, self._installed)
         return await respond(self._dispatcher, waiter, response, wire_format, options)
 
-    def _responder(self, response: Any, format: str, options: CallOptions) -> Respond:
+    def _responder(
+        self, waiter: Waiter, response: Any, format: str, options: CallOptions
+    ) -> Respond:
         return lambda on_event: self._respond(
-            AWAITING, response, format, options._replace(on_event=on_event)
+            waiter, response, format, options._replace(on_event=on_event)
         )
 
     def _guard(self, settings: object, store: object, opened: Store | None) -> None:

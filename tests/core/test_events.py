@@ -11,7 +11,7 @@ import pytest
 
 from tests.core.helpers import add, reply
 from tests.polling import PATIENCE
-from toolcrib import Image, Tool, ToolContext, ToolError
+from toolcrib import Image, StatefulTool, Tool, ToolContext, ToolError
 from toolcrib.support import run_process
 from toolcrib.testing import scripted_response
 
@@ -214,3 +214,26 @@ def test_a_childs_two_streams_come_live_and_never_split_each_others_lines():
     command = [sys.executable, "-c", program]
     asyncio.run(run_process(command, env={}, timeout=None, on_output=pieces.append))
     assert sorted("".join(pieces).splitlines()) == ["one 語", "two"]
+
+
+def test_a_call_that_was_still_queued_when_the_stream_closed_never_runs(crib, read):
+    entered, release, ran = threading.Event(), threading.Event(), []
+
+    class Turn(StatefulTool):
+        def reset(self): ...
+
+        def __call__(self, who: str):
+            entered.set()
+            release.wait(PATIENCE)
+            ran.append(who)
+
+    box = crib.toolbox([Turn, add])
+    first = threading.Thread(target=box["turn"], args=["first"])
+    first.start()
+    entered.wait(PATIENCE)
+    response = reply(("add", {"a": 1}), ("turn", {"who": "queued"}))
+    read(box, response, each=lambda event: event.type == "call_finished")
+    release.set()
+    box["turn"]("last")
+    first.join()
+    assert ran == ["first", "last"]

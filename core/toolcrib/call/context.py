@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from toolcrib.build.surroundings import Surroundings
+from toolcrib.concurrency.waiter import is_cancelled
 from toolcrib.errors import ToolError, describe_exception
 from toolcrib.ids import new_call_id
 from toolcrib.support.context import Progress, ToolContext
@@ -52,13 +53,13 @@ class CallContext(ToolContext):
         return silent
 
     def emit(self, text: str) -> None:
-        if self.abandoned:
+        if self.abandoned or is_cancelled():
             raise _abandoned()
         if self.events is not None:
             self.events.output(str(text))
 
     def progress(self, done: float, total: float | None = None, message: str = "") -> None:
-        if self.abandoned:
+        if self.abandoned or is_cancelled():
             raise _abandoned()
         if self.events is not None:
             self.events.progress(done, total, encodable(str(message)))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import sys
 
-from toolcrib.concurrency.waiter import CannotWait
+from toolcrib.concurrency.waiter import CannotWait, is_cancelled
 from toolcrib.contracts.call import ApprovalRequired
 from toolcrib.errors import ArgumentsError, AwaitingApproval, ToolError, describe_exception
 from toolcrib.result import ToolResult, shortened
@@ -70,7 +70,7 @@ def _is_interruption(error: BaseException) -> bool:
         try:
             return bool(asyncio.current_task().cancelling())
         except (RuntimeError, AttributeError):
-            return False
+            return is_cancelled()
     return not isinstance(error, Exception | SystemExit)
 
 

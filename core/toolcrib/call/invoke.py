@@ -17,7 +17,7 @@ from toolcrib.call.options import running
 from toolcrib.call.output import PLAIN_TYPES, Output
 from toolcrib.call.save import record_start
 from toolcrib.call.state import State
-from toolcrib.concurrency.waiter import AWAITING, BLOCKING, TimedOut, Waiter
+from toolcrib.concurrency.waiter import AWAITING, BLOCKING, TimedOut, Waiter, stop_if_cancelled
 from toolcrib.contracts.call import Call
 from toolcrib.contracts.extensions import Runner
 from toolcrib.discovery.hooks import Hooks
@@ -61,6 +61,7 @@ class Invoke:
             if invocation.attempted:
                 await self._start_again(invocation)
             elif invocation.context.events is not None:
+                stop_if_cancelled()  # A stream may have been closed while this call waited.
                 invocation.context.events.started()
             invocation.attempted = True
             if self._around and (entered := self._enter_around_hooks(invocation.call)):

@@ -9,8 +9,7 @@ from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
 from concurrent.futures import Future
 from typing import Any
 
-from toolcrib.concurrency.threads import on_loop
-from toolcrib.concurrency.waiter import AWAITING, BLOCKING, drive
+from toolcrib.concurrency.waiter import AWAITING, BLOCKING, Background, drive
 from toolcrib.contracts.call import ApprovalRequired
 from toolcrib.contracts.event import Event
 
@@ -20,7 +19,6 @@ Respond = Callable[[Callable[[Event], None]], Awaitable[list[dict[str, Any]]]]
 # Roughly how many characters may wait for a slow reader, and what an event costs besides its text.
 _MOST_UNREAD = 1_000_000
 _EVENT_SIZE = 250
-_GRACE_SECONDS = 10
 
 
 class _Backlog:
@@ -106,9 +104,10 @@ async def astream(respond: Respond) -> AsyncGenerator[Event, None]:
 
 
 def stream(respond: Respond) -> Generator[Event, None, None]:
-    """The calls run on the shared event loop, so that this thread is free to read their events."""
+    """The calls run on another thread, so that this one is free to read their events."""
     backlog = _Backlog()
-    future, cancel = on_loop(lambda: _last_event(respond, backlog))
+    calls = Background(lambda: _last_event(respond, backlog))
+    future = calls.future
     future.add_done_callback(backlog.wake)
     try:
         while True:
@@ -121,6 +120,5 @@ def stream(respond: Respond) -> Generator[Event, None, None]:
                 drive(BLOCKING.wait(item))
     finally:
         if not future.done():
-            cancel()
-            drive(BLOCKING.wait(future, _GRACE_SECONDS))
+            calls.cancel()
     yield future.result()

@@ -12,11 +12,11 @@ import sys
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from contextvars import ContextVar, copy_context
 from functools import partial
 from time import monotonic
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
@@ -54,6 +54,43 @@ def drive(coroutine: Coroutine[Any, Any, T]) -> T:
     except StopIteration as stop:
         return stop.value  # type: ignore[no-any-return]
     raise AssertionError("a blocking call suspended")
+
+
+class Background(Generic[T]):
+    """Drives a blocking coroutine on a thread of its own, in a way that can be cancelled."""
+
+    def __init__(self, start: Start[T]) -> None:
+        self.is_cancelled = False
+        self.starting = threading.Lock()
+        self._started: list[_Running] = []
+        self.future = start_thread(partial(self._drive, start))
+
+    def cancel(self) -> None:
+        """Cancel what it runs on the shared loop. Its own thread stops at its next check."""
+        with self.starting:
+            self.is_cancelled = True
+            unfinished = [each for each in self._started if not each.future.done()]
+        drive(_cancel(unfinished))
+
+    def _drive(self, start: Start[T]) -> T:
+        _background.set(self)
+        return _drive_listing(start, self._started)
+
+
+_background: ContextVar[Background[Any] | None] = ContextVar("toolcrib_background", default=None)
+
+
+def is_cancelled() -> bool:
+    """Whether this is blocking code in a `Background` that has been cancelled."""
+    background = _background.get()
+    return background is not None and background.is_cancelled and running_loop() is None
+
+
+def stop_if_cancelled() -> None:
+    if is_cancelled():
+        from asyncio import CancelledError
+
+        raise CancelledError
 
 
 def start_thread(function: Callable[[], T]) -> Future[T]:
@@ -174,9 +211,13 @@ async def _cancel(coroutines: list[_Running]) -> None:
 def _start_on_loop(start: Callable[[], Awaitable[Any]]) -> _Running:
     from toolcrib.concurrency.threads import on_loop
 
-    running = _Running(*on_loop(start))
-    if (started := _started.get()) is not None:
-        started.append(running)
+    # A cancellation must not fall between starting a coroutine and listing it.
+    background = _background.get()
+    with background.starting if background else nullcontext():
+        stop_if_cancelled()
+        running = _Running(*on_loop(start))
+        if (started := _started.get()) is not None:
+            started.append(running)
     return running
 
 
