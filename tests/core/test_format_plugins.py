@@ -72,3 +72,11 @@ def test_the_built_in_formats_are_entry_points_too():
     points = [p for p in entry_points(group="toolcrib.formats") if p.dist.name == "toolcrib"]
     assert sorted(point.name for point in points) == sorted(FORMATS)
     assert all(isinstance(point.load(), Format) for point in points)
+
+
+@pytest.mark.parametrize("answer", ["[(1, 'add', {})]", "[{'name': 'add'}], False", "None"])
+def test_a_format_that_reads_into_the_wrong_shape_is_told_the_right_one(crib, answer):
+    source = f"define = write = print\nread = lambda response: ({answer})"
+    crib.add_plugin("odd", source=source, entry_points={"toolcrib.formats": {"odd": ""}})
+    with pytest.raises(ValueError, match=r"must give a list of \(id, name, arguments\) tuples"):
+        crib.toolbox([add]).respond({}, "odd")

@@ -9,7 +9,7 @@ import pytest
 
 from tests.core.helpers import add, answers, plugin, reply
 from tests.polling import PATIENCE
-from toolcrib import ApprovalRequired, StatefulTool, Tool, ToolContext, ToolError
+from toolcrib import ApprovalRequired, StatefulTool, Tool, ToolContext, ToolError, hookimpl
 
 
 def wrapping(middleware):
@@ -343,3 +343,20 @@ def test_a_faulty_middleware_fails_the_call_and_is_named(crib, either, middlewar
 def test_an_answer_that_is_no_function_is_refused(crib):
     with pytest.raises(ValueError, match="must answer toolcrib_middleware"):
         crib.toolbox([add], plugins=[wrapping("retry")])
+
+
+def test_trylast_puts_a_middleware_inside_the_installed_ones(crib):
+    def suffixing(suffix):
+        async def middleware(call, proceed):
+            result = await proceed()
+            return result.with_text(result.text + suffix)
+
+        return middleware
+
+    class Inner:
+        @hookimpl(trylast=True)
+        def toolcrib_middleware(self):
+            return suffixing(" inner")
+
+    crib.add_plugin("installed", hooks=wrapping(suffixing(" installed")))
+    assert crib.toolbox([add], plugins=[Inner()]).call("add", {"a": 1}).text == "3 inner installed"

@@ -109,3 +109,9 @@ def test_a_copy_can_be_made_of_a_tool_that_is_both_installed_and_handed_over(cri
         "add",
         "plus",
     ]
+
+
+def test_a_selected_tool_that_stays_inline_is_named_in_a_view_too(crib, caplog):
+    crib.add_plugin("ties", tools=[Tool("tied", function=add, runner="inline")])
+    crib.toolbox([], settings={"*": {"runner": "sandbox"}}).derive(add=["tied"])
+    assert [message.split()[0] for message in caplog.messages] == ["tied"]

@@ -76,7 +76,17 @@ class Binder:
         for owner, sharing in members.items():
             if owner.instance is None and owner.problem is None:
                 self._construct(owner, sharing)
-        return [self.bind(s, owner, hooks) for s, owner in zip(selections, owners, strict=True)]
+        tools = [self.bind(s, owner, hooks) for s, owner in zip(selections, owners, strict=True)]
+        for bound in tools:
+            self._warn_if_left_inline(bound)
+        return tools
+
+    def _warn_if_left_inline(self, bound: BoundTool) -> None:
+        tool, wanted = bound.tool, bound.selection.settings.get("runner", "inline")
+        # What a view adds as an object is its own machinery, such as an agent's or a search tool.
+        is_a_views_own = self._is_for_a_view and not bound.selection.by_selector
+        if tool.runner == "inline" != wanted and not (tool.delegates or is_a_views_own):
+            _log.warning(_LEFT_INLINE, {"tool": tool.name, "runner": wanted})
 
     def bind(self, selection: Selection, owner: ToolOwner, hooks: Hooks) -> BoundTool:
         """Finish a definition: what `__init__` set, then plugins' changes, then the user's."""
@@ -92,9 +102,6 @@ class Binder:
             self._settings.offer(_sections(selected, tool), ())
             self._settings.offer(_own_sections(selected), ["use"] if selection.is_copy else ())
             tool = _with_common_settings(tool, given, own)
-            is_left_inline = tool.runner == "inline" != given.get("runner", "inline")
-            if is_left_inline and not (tool.delegates or self._is_for_a_view):
-                _log.warning(_LEFT_INLINE, {"tool": tool.name, "runner": given["runner"]})
         self._masker.watch(tool.secrets, tool.env)
         if hidden_arguments := spec_of(tool).given["default_params"]:
             self._masker.learn(hidden_arguments)

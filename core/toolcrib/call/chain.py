@@ -1,9 +1,10 @@
 """The steps of a call, in order. Each step is in the file of its name.
 
-    resolve → validate → replay → policy → approval → state → middleware → invoke → output → save
+    resolve → validate → replay → policy → approval → state
+            → middleware(invoke → output) → cap → save
 
 The dispatcher resolves the tool's name and validates the arguments, and this chain does the rest.
-The output step checks what the tool returned, masks secrets in it and caps its length.
+The output step checks what the tool returned and masks secrets in it. Its file also has the cap.
 
 Locks are always taken in one order: the idempotency key, the session, the tool's object.
 """
@@ -54,15 +55,16 @@ class Chain:
         state = State(bound.owner, session, masker)
         approval = _approval(bound, policy, hooks, session, masker) if policy.may_ask else None
         invoke = Invoke(bound, Output(bound, masker), state, session, masker, hooks)
+        replay = Replay(session, masker)
         gates: list[Gate | None] = [
-            Replay(session, masker).run,
             policy.run,
             approval.run if approval else None,
             state.run if bound.tool.stateful else None,
         ]
+        self._gates = [gate for gate in gates if gate is not None]
+        self._replay_and_gates = [replay.run, *self._gates]
         self._attempt = with_middleware(middleware, invoke.run, masker)
         self._save = Save(session).run
-        self._gates = [gate for gate in gates if gate is not None]
         self._uses_records = session.saved or bound.tool.delegates
         self.policy, self.approval = policy, approval
         self._masker = masker
@@ -73,7 +75,7 @@ class Chain:
         uses_records = self._uses_records or invocation.key is not None
         async with invocation.locks:
             try:
-                for gate in self._gates if uses_records else self._gates[1:]:
+                for gate in self._replay_and_gates if uses_records else self._gates:
                     if (earlier := await gate(invocation)) is not None:
                         return capped(earlier)
                 result = await self._attempt(invocation)

@@ -103,7 +103,8 @@ def remasked(result: ToolResult, masker: Masker) -> ToolResult:
     if result.error is not None:
         copy = failure(result.error, masker)
     else:
-        copy = of_data(result.value, masker.data(json_data(result.data)), result.images)
+        data = result.value if result.data is None else result.data
+        copy = of_data(result.value, masker.data(json_data(data)), result.images)
     return copy if copy.text == result.text else reworded(copy, str(result.text), masker)
 
 

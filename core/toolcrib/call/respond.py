@@ -13,7 +13,7 @@ from toolcrib.call.dispatch import Dispatcher
 from toolcrib.call.failures import failure_of
 from toolcrib.call.invocation import group_of
 from toolcrib.call.options import CallOptions, new_lock_scope
-from toolcrib.concurrency.waiter import CannotWait, Waiter
+from toolcrib.concurrency.waiter import CannotWait, Waiter, stop_if_cancelled
 from toolcrib.contracts.call import ApprovalRequired, Call
 from toolcrib.contracts.extensions import Format
 from toolcrib.errors import ArgumentsError, AwaitingApproval, ToolError
@@ -37,12 +37,23 @@ async def respond(
     Raises:
         ApprovalRequired: If a call waits. Those that finished are kept for the repeat.
     """
-    found, is_cut_off = format.read(response)
-    calls = [ModelCall(call_id, str(name), arguments) for call_id, name, arguments in found]
+    calls, is_cut_off = _checked(format.read(response))
     if not calls:
         return []
     results = await _Response(dispatcher, waiter, calls, options, is_cut_off).run()
     return format.write(list(zip(calls, results, strict=True)))
+
+
+def _checked(read: Any) -> tuple[list[ModelCall], bool]:
+    match read:
+        case [[*found], is_cut_off] if all(
+            isinstance(c, tuple | list) and len(c) == 3 for c in found
+        ):
+            return [ModelCall(id, str(name), sent) for id, name, sent in found], bool(is_cut_off)
+    raise ValueError(
+        "The format's read() must give a list of (id, name, arguments) tuples, and whether the "
+        "response was cut off. Fix its plugin."
+    )
 
 
 class _Response:
@@ -67,6 +78,7 @@ class _Response:
         async with self._locks as locks:
             scope = await self._begin()
             for batch in _batches(self._dispatcher.table, self._calls):
+                stop_if_cancelled()
                 starts = [partial(self._dispatcher.perform, *self._request(i)) for i in batch]
                 finished = await locks.waiter.gather(starts) if starts[1:] else [await starts[0]()]
                 results += finished

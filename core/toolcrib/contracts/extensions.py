@@ -100,7 +100,8 @@ class Format(Protocol):
         """The calls in a response, and whether the response stopped at its token limit.
 
         Each call is a tuple of the model's id for it, the tool's name, and its arguments as a
-        dict or as JSON text. Raise `ValueError` if the response is in another format.
+        dict or as JSON text. `response` is whatever the user passed, which may be an SDK's object.
+        Raise `ValueError` if it is in another format.
         """
 
     def write(self, answers: Sequence[tuple[Any, ToolResult]]) -> list[dict[str, Any]]:

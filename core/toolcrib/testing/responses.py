@@ -27,8 +27,8 @@ def scripted_response(
         cut_off: Whether the response stopped at its token limit.
     """
     if format not in _WRITERS:
-        hint = did_you_mean(str(format), _WRITERS)
-        raise ValueError(f"{format!r} is not a format.{hint} Use one of: {', '.join(_WRITERS)}.")
+        hint, known = did_you_mean(str(format), _WRITERS), ", ".join(_WRITERS)
+        raise ValueError(f"{format!r} is not a format that can be scripted.{hint} Use: {known}.")
     made = [_model_call(format, call) for call in calls]
     return _WRITERS[format](made, text, cut_off)
 

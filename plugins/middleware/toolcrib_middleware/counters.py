@@ -87,8 +87,9 @@ class _RedisCounter:
         except (ValueError, TypeError, redis.RedisError):  # Its message can quote the password.
             raise wrong_setting(
                 "rate_limit_storage",
-                "is not a Redis URL. Write redis://:password@host:6379/0, with special characters "
-                "in the password percent-encoded. To count in memory, leave it out.",
+                "is not a Redis URL, or has a wrong option after its '?'. Write "
+                "redis://:password@host:6379/0, with special characters in the password "
+                "percent-encoded. To count in memory, leave it out.",
             ) from None
         storage = RedisStorage(url, pool, key_prefix=f"{prefix}:rate", wrap_exceptions=True)
         self._limiter = MovingWindowRateLimiter(storage)

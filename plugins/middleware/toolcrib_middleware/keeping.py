@@ -18,7 +18,7 @@ async def keep_if_large(call: Call, result: ToolResult, limit: int, reader: str)
     """The result, reworded if its text is over the limit. `reader` names the tool that reads it."""
     # A tool that calls another uses the value. Its own result is the one that a model reads.
     is_for_a_tool = call.parent is not None and call.model_call_id is None
-    if len(result.text) <= limit or is_for_a_tool:
+    if len(result.text) <= limit or is_for_a_tool or not _can_be_called(reader, call):
         return result
     try:
         return result.with_text(await in_thread(_keep, call, result, limit, reader))
@@ -30,6 +30,14 @@ async def keep_if_large(call: Call, result: ToolResult, limit: int, reader: str)
             call.toolbox.mask(error.message),
         )
         return result
+
+
+def _can_be_called(reader: str, call: Call) -> bool:
+    """A policy may deny it, and a view may hide it, or offer it only through another tool."""
+    offered = call.toolbox.offered.values()
+    if any(tool.delegates for tool in offered):
+        offered = call.context.toolbox.offered.values()
+    return any(tool.name == reader for tool in offered)
 
 
 def _keep(call: Call, result: ToolResult, limit: int, reader: str) -> str:

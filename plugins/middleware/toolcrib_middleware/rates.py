@@ -11,6 +11,8 @@ from toolcrib import Call, Tool, Toolbox, ToolError
 from toolcrib_middleware.counters import Budget, conceal_password, counter_at
 from toolcrib_middleware.options import Options, wrong_setting
 
+_UNITS = "seconds, minutes, hours, days, months or years"
+
 
 class RateLimits:
     def __init__(self, options: Options, toolbox: Toolbox) -> None:
@@ -47,7 +49,7 @@ def _parsed(selector: str, text: str) -> list[RateLimitItem]:
         rates = parse_many(text)
     except ValueError:
         examples = '"30/minute", "5/10 seconds" or "30/minute; 500/day"'
-        raise wrong_setting(key, f"is not a rate. Write it as {examples}.") from None
+        raise wrong_setting(key, f"is not a rate. Write it as {examples}, in {_UNITS}.") from None
     if any(rate.amount == 0 for rate in rates):
         raise wrong_setting(key, "allows no calls. To forbid a tool, use a deny rule.")
     return list(dict.fromkeys(rates))  # A rate that is written twice must not count a call twice.
