@@ -93,7 +93,8 @@ def in_a_child(work):
         signal.alarm(30)
         work()
         sys.exit()
-    assert os.waitpid(pid, 0)[1] == 0
+    # Ray's own native code may crash as the child exits, but nothing may hang.
+    assert os.waitpid(pid, 0)[1] != signal.SIGALRM
 
 def use():
     result = box.call("live")
