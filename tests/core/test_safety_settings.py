@@ -73,7 +73,8 @@ def test_saying_that_a_tool_is_inline_ends_the_warning(crib, caplog):
         ({"allow": ["add"]}, ["deny", "ask"]),
         (None, ["deny", "ask"]),
         ({"ask": []}, ["deny"]),
-        ({"deny": []}, []),
+        ({"deny": []}, ["ask"]),
+        ({"deny": [], "ask": []}, []),
     ],
 )
 def test_a_keyword_that_drops_a_configs_restrictions_is_warned_of(tmp_path, caplog, rules, warned):
@@ -81,6 +82,12 @@ def test_a_keyword_that_drops_a_configs_restrictions_is_warned_of(tmp_path, capl
     box = Toolbox.from_config(tmp_path / "c.toml", tools=[add], rules=rules)
     assert box["add"](1) == 3
     assert [message.partition("so its ")[2].split()[0] for message in caplog.messages] == warned
+
+
+def test_a_store_named_as_sqlites_memory_is_said_to_be_a_file(crib, tmp_path, monkeypatch, caplog):
+    monkeypatch.chdir(tmp_path)
+    crib.toolbox([add], session="s", store=":memory:")
+    assert "is a file" in caplog.text
 
 
 @pytest.mark.parametrize("placed", [[], ["--root", "."], ["--config", "c.toml"]])

@@ -40,8 +40,7 @@ def toolbox_arguments(path: str | os.PathLike[str], overrides: dict[str, Any]) -
 
 def _warn_of_dropped_rules(file: Path, in_file: Mapping[str, Any], keyword: Any) -> None:
     given = keyword if isinstance(keyword, Mapping) else {}
-    # Someone who gives denials of their own has thought about what is restricted.
-    for rule in () if "deny" in given else ("deny", "ask"):
+    for rule in ("deny", "ask"):
         if in_file.get(rule) and rule not in given:
             logging.getLogger("toolcrib").warning(
                 "The rules keyword replaces all the rules of %s, so its %s rule %r no longer "

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import logging
 import os
 import sqlite3
 import threading
@@ -58,6 +59,10 @@ class SQLiteStore:
         location = url.partition("://")[2].removeprefix("/")
         if not location:
             raise ValueError("A SQLite store needs a file, as in sqlite:///sessions.db.")
+        if location == ":memory:":
+            logging.getLogger("toolcrib").warning(
+                "This store is a file named ':memory:'. To keep state in memory, give no session."
+            )
         self._path = Path(os.path.realpath(os.path.expanduser(location)))
         self.paths = sqlite_files(self._path)
         self._locks = LockFolder(self.paths[-1])
