@@ -306,6 +306,14 @@ class RunnerBehaviours:
         assert "".join(heard) == f"ready\n{filler}***!"
         assert box["talk"](text="No one listens.") == "done"
 
+    def test_a_tool_knows_whether_its_output_is_watched(self, toolbox):
+        def watched(context: ToolContext) -> bool:
+            return context.is_watched
+
+        box = toolbox(watched)
+        assert box.call("watched", on_event=[].append).value is True
+        assert box.call("watched").value is False
+
     def test_a_preview_runs_where_its_tool_does(self, toolbox, monkeypatch):
         def where(context: ToolContext) -> str:
             return f"for {context.caller}, in the host: {hasattr(sys, 'is_the_host')}"

@@ -46,6 +46,10 @@ class CallContext(ToolContext):
         self._progress = progress
         self._masker = masker
 
+    @property
+    def is_watched(self) -> bool:
+        return self.events is not None
+
     def silent_copy(self) -> CallContext:
         """The same context, for work whose progress and output no one is to see."""
         silent: CallContext = copy.copy(self)

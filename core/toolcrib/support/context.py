@@ -78,6 +78,11 @@ class ToolContext(Generic[App]):
         """The files and folders that tools must not write. Some may not exist yet."""
         return tuple(self._protected)
 
+    @property
+    def is_watched(self) -> bool:
+        """Whether anyone gets what `emit` sends. If not, output that is costly can be skipped."""
+        return self._emit is not None
+
     def path(
         self, text: str | os.PathLike[str], write: bool = False, *, follow_symlinks: bool = True
     ) -> Path:

@@ -97,7 +97,7 @@ class Launcher:
             stdin=stdin,
             output_limit=self.max_output,
             keep_background=True,
-            on_output=self.emitter(context),
+            on_output=self.emitter(context) if context.is_watched else None,
         )
         outcome = Outcome(ended.return_code, ended.stdout, ended.stderr)
         self.mark_fragments(context, ended.stdout, ended.stderr)

@@ -129,7 +129,8 @@ class Packer:
             except ToolError as error:
                 app = error.message  # Only a tool that reads it need fail.
         root = str(context.root) if context.root else None
-        return call.id, context.caller, root, [str(path) for path in context.protected], app
+        protected = [str(path) for path in context.protected]
+        return call.id, context.caller, root, protected, app, context.is_watched
 
 
 class InspectingPacker(Packer):

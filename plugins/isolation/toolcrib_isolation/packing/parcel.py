@@ -22,7 +22,8 @@ if TYPE_CHECKING:
 Progress = Callable[[float, float | None, str], None]
 Emit = Callable[[str], None]
 CutListener = Callable[[str, int], None]
-PackedContext = tuple[str, str | None, str | None, list[str], bytes | str]
+# The call's id, caller, root, protected paths and app, and whether anyone watches its output.
+PackedContext = tuple[str, str | None, str | None, list[str], bytes | str, bool]
 
 _encode = json.JSONEncoder(separators=(",", ":")).encode
 _path = lru_cache(maxsize=256)(Path)
@@ -47,7 +48,7 @@ class Parcel(NamedTuple):
     state: Any
     variables: Mapping[str, str]
     cwd: str
-    # Only for a tool that may take a ToolContext: its id, caller, root, protected paths and app.
+    # Only for a tool that may take a ToolContext.
     context: PackedContext | None
     resident: str | None
 
@@ -134,7 +135,7 @@ class Parcel(NamedTuple):
     def _context(self, progress: Progress | None, emit: Emit | None) -> ToolContext | None:
         if self.context is None:
             return None
-        call_id, caller, root, protected, app = self.context
+        call_id, caller, root, protected, app, is_watched = self.context
         return _Context(
             call_id=call_id,
             app=_Packed(app),
@@ -143,7 +144,7 @@ class Parcel(NamedTuple):
             protected=[_path(path) for path in protected],
             progress=progress,
             caller=caller,
-            emit=emit,
+            emit=emit if is_watched else None,
         )
 
     def _reply(self, value: Any) -> dict[str, Any]:
