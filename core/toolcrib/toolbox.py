@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import os
-from collections.abc import AsyncGenerator, Callable, Generator, Iterable, Mapping
+from collections.abc import AsyncGenerator, Callable, Coroutine, Generator, Iterable, Mapping
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn, Self, cast
@@ -17,7 +17,7 @@ from toolcrib.build.surroundings import ProtectedPaths, Surroundings, checked_ca
 from toolcrib.build.views import ToolTable, check_rules
 from toolcrib.call.dispatch import Dispatcher
 from toolcrib.call.middleware import MiddlewareTable, ask_for_middleware
-from toolcrib.call.options import NO_OPTIONS, CallOptions, new_lock_scope, running
+from toolcrib.call.options import NO_OPTIONS, CallOptions, both_listeners, new_lock_scope, running
 from toolcrib.call.policy import ToolVerdicts
 from toolcrib.concurrency.waiter import AWAITING, BLOCKING, Waiter, drive
 from toolcrib.contracts.call import Approver, Call
@@ -298,6 +298,7 @@ class Toolbox:
         key: str | None = None,
         approve: Approver | None = None,
         progress: Progress | None = None,
+        on_event: Listener | None = None,
     ) -> Generator[Event, None, None]:
         """`respond`, told as it happens. The last `Event` is `answered` or `approval`.
 
@@ -306,7 +307,7 @@ class Toolbox:
         """
         from toolcrib.call.stream import stream
 
-        options = CallOptions(key, approve, progress, locks=new_lock_scope(BLOCKING))
+        options = CallOptions(key, approve, progress, on_event, locks=new_lock_scope(BLOCKING))
         return stream(self._responder(BLOCKING, response, format, options))
 
     def astream(
@@ -317,13 +318,13 @@ class Toolbox:
         key: str | None = None,
         approve: Approver | None = None,
         progress: Progress | None = None,
+        on_event: Listener | None = None,
     ) -> AsyncGenerator[Event, None]:
         """`stream`, for async code."""
         from toolcrib.call.stream import astream
 
-        return astream(
-            self._responder(AWAITING, response, format, CallOptions(key, approve, progress))
-        )
+        options = CallOptions(key, approve, progress, on_event)
+        return astream(self._responder(AWAITING, response, format, options))
 
     def resolve(
         self,
@@ -507,9 +508,11 @@ class Toolbox:
     def _responder(
         self, waiter: Waiter, response: Any, format: str, options: CallOptions
     ) -> Respond:
-        return lambda on_event: self._respond(
-            waiter, response, format, options._replace(on_event=on_event)
-        )
+        def respond(to_stream: Listener) -> Coroutine[Any, Any, list[_Json]]:
+            listeners = both_listeners(options.on_event, to_stream)
+            return self._respond(waiter, response, format, options._replace(on_event=listeners))
+
+        return respond
 
     def _guard(self, settings: object, store: object, opened: Store | None) -> None:
         """Keep the config and the store from tools, and their secrets from text."""

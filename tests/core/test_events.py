@@ -237,3 +237,18 @@ def test_a_call_that_was_still_queued_when_the_stream_closed_never_runs(crib, re
     box["turn"]("last")
     first.join()
     assert ran == ["first", "last"]
+
+
+def test_a_stream_also_tells_its_own_listener(crib, read):
+    heard = []
+    events = read(crib.toolbox([add]), reply(("add", {"a": 1})), on_event=heard.append)
+    assert [event.type for event in heard] == ["call_started", "call_finished"]
+    assert events[:-1] == heard
+
+
+def test_an_async_listener_is_warned_of(crib, caplog):
+    async def listen(event):
+        pass
+
+    assert crib.toolbox([add]).call("add", {"a": 1}, on_event=listen).ok
+    assert "Use astream" in caplog.text

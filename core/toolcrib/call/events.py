@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import threading
+from types import CoroutineType
 from typing import Any
 
 from toolcrib.call.output import redacted
@@ -74,8 +75,12 @@ class CallEvents:
         }
         try:
             with self._lock:
-                if not self._has_ended:
-                    self._listener(Event(type, {**about, **data}))
+                if self._has_ended:
+                    return
+                answer = self._listener(Event(type, {**about, **data}))
+            if isinstance(answer, CoroutineType):
+                answer.close()
+                logging.getLogger("toolcrib").warning("on_event cannot be async. Use astream.")
         except Exception as error:
             cause = self._masker.text(describe_exception(error))
             logging.getLogger("toolcrib").warning("The on_event callback raised %s", cause)
