@@ -174,6 +174,19 @@ def test_an_edit_reruns_no_sibling_and_the_model_is_told(as_, paid):
     assert paid == ["alice", ("alice", "A7", 5000)]
 
 
+def test_a_replay_reports_the_arguments_that_ran_and_who_agreed(as_):
+    held = as_("alice").call("refund", A7, key="k").call_id
+    as_("dana").resolve(held, True, by="dana", arguments={"pence": 5})
+    as_("alice").call("refund", A7, key="k")
+    seen = []
+
+    def watch(call):
+        seen.append((call.decision, call.by, call.arguments))
+
+    as_("alice").derive(plugins=[plugin(call_finished=watch)]).call("refund", A7, key="k")
+    assert seen == [("replayed", "dana", {"order": "A7", "pence": 5})]
+
+
 def test_the_model_is_told_of_an_edit_inside_a_script(as_):
     as_("dana").resolve(as_("alice").call("script").call_id, True, arguments={"pence": 5})
     result = as_("alice").call("script")

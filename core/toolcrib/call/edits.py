@@ -31,6 +31,7 @@ def apply_edit(invocation: Invocation, edit: dict[str, Any], masker: Masker) -> 
         raise ArgumentsError(message) from None
     except Exception as error:
         raise failure_of(f"Checking the arguments of {call.tool.name}", error, masker) from None
+    invocation.edit = masker.arguments(edit)
     changes = [f"{k} = {_brief(v, masker)}" for k, v in edit.items() if shown.get(k, ...) != v]
     if changes:
         invocation.notes.append(

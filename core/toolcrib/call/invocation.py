@@ -29,6 +29,7 @@ class Invocation:
         preview_digest: Stands for what the approver is shown that the call would do.
         was_decided_earlier: Whether it has used a decision that `resolve` recorded.
         is_refused: Whether a decision came to nothing: it said no, or its edit was turned down.
+        edit: The arguments that the approver changed, masked.
         notes: What to tell the model besides the result, such as an approver's edit.
         will_resume: Whether it delegates and has paused, so that a repeat goes on from there.
         attempted: Whether the call got past all its middleware at least once.
@@ -56,6 +57,7 @@ class Invocation:
         self.asked_about_arguments = self.was_decided_earlier = False
         self.is_refused = self.attempted = self.will_resume = False
         self.preview_digest: str | None = None
+        self.edit: dict[str, Any] | None = None
         self.record: dict[str, Any] | None = None
         self.abandoned: Abandoned | None = None
         self._fingerprint: str | None = None

@@ -51,6 +51,9 @@ class Replay:
             )
         if "result" in record:
             call.decision, invocation.notes = "replayed", record.get("notes", [])
+            call.by = record.get("by")
+            if edit := record.get("edit"):  # Observers are told the arguments that really ran.
+                call.arguments = {**call.arguments, **edit}
             if "created" in record:
                 call.created = datetime.fromisoformat(record["created"])
             return self._result_from(record["result"])

@@ -84,6 +84,8 @@ def _begin(
         "caller": invocation.call.caller,
         "created": invocation.call.created.isoformat(),
     }
+    if invocation.call.by or invocation.edit:
+        record.update(by=invocation.call.by, edit=invocation.edit)
     if result is not None:
         record["result"] = _as_recorded(result)
     return session.journal.begin(invocation.key, invocation.options.scope, record)
