@@ -136,10 +136,10 @@ class Dispatcher:
         invocation = result = cuts = None
         try:
             route = self._routes.get(name) or self._resolve(name)
-            invocation = self._invocation(waiter, route, arguments, options, parent)
             # A tool that has a context may come to know a secret in the middle of its call.
             if self.masker.active or route.takes_context:
                 cuts = listener.set(CutSecrets(self.masker))
+            invocation = self._invocation(waiter, route, arguments, options, parent)
             result = await (route.chain or route.build_chain()).run(invocation)
         except ToolError as error:
             result = failure(error, self.masker)
