@@ -155,7 +155,7 @@ def _hint(plain: str, old: str) -> str:
             f"Its first line is at line {_line_at(plain, place)}. Read the file there, and copy "
             "the text exactly, with its indentation."
         )
-    return "Read the file again, and copy the text exactly."
+    return text.hint_about_numbers(old) or "Read the file again, and copy the text exactly."
 
 
 def _summary(name: str, edit: _Edit, added: int) -> str:

@@ -1,6 +1,7 @@
 """A file's bytes as text. A line ends at LF, as for grep, and CRLF reads as LF."""
 
 import codecs
+import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -134,3 +135,10 @@ def line_ending(text: str) -> str:
 def with_ending(text: str, ending: str) -> str:
     """The text with each LF or CRLF replaced."""
     return text.replace("\r\n", "\n").replace("\n", ending)
+
+
+def hint_about_numbers(quoted: str) -> str:
+    """Advice for a model that seems to have copied the line numbers of `read_file`, or nothing."""
+    if re.match(r" *\d+\t", quoted):
+        return "Leave out the line numbers and their tabs, which are not in the file."
+    return ""

@@ -144,6 +144,26 @@ def test_a_line_number_or_a_heading_chooses_between_places(patched, start):
     assert patched(TWINS, f"{HEADER}{start}\n-    return 0\n+    return 2\n") == TWINS[:-2] + "2\n"
 
 
+def test_a_heading_outweighs_a_number_that_points_above_it(patched):
+    hunk = "@@ -2 +2 @@ def two():\n-    return 0\n+    return 2\n"
+    assert patched(TWINS, HEADER + hunk) == TWINS[:-2] + "2\n"
+
+
+def test_a_hunk_that_fits_only_above_its_heading_needs_the_right_number(refusal, make, patched):
+    code, change = "def a():\n    x = 1\n\n\ndef b():\n    pass\n", "-    x = 1\n+    x = 2\n"
+    make({"app.py": code})
+    error = refusal("apply_patch", patch=f"{HEADER}@@ def b():\n{change}")
+    assert "fits only above line 5" in error.message
+    assert patched(code, f"{HEADER}@@ -2 +2 @@ def b():\n{change}") == code.replace("1", "2")
+
+
+def test_copied_line_numbers_are_pointed_out(refusal, make):
+    make({"app.py": "import os\n"})
+    patch = refusal("apply_patch", patch=f"{HEADER}@@\n-     1\timport os\n+import re\n")
+    edit = refusal("edit_file", path="app.py", old_text="1\timport os", new_text="import re")
+    assert all("Leave out the line numbers" in error.message for error in (patch, edit))
+
+
 @pytest.mark.parametrize("start", ["@@", "@@ -25 +25 @@", "@@ -900 +900 @@", "@@ def"])
 def test_a_hunk_that_fits_twice_with_nothing_to_choose_by_is_refused(refusal, make, root, start):
     make({"app.py": TWINS})

@@ -116,6 +116,8 @@ def _place(file: _File, hunk: Hunk, earlier: list[_Placed]) -> _Placed:
         if hunk.start is None or file.lines[hunk.start : hunk.start + len(old)] != old:
             raise Misfit(f"fits in over {_MOST_WEIGHED} places. {_NARROW_IT}")
         found = [hunk.start]
+    if hunk.heading:
+        found = _not_above_the_heading(file, hunk, len(old), found)
     # Neighbouring hunks may repeat each other's context, so long as they change different lines.
     options = [_Placed(at, at + len(old), (at + lead, at + len(old) - trail), hunk) for at in found]
     free = {new.start: new for new in options if not any(map(new.clashes_with, earlier))}
@@ -125,6 +127,19 @@ def _place(file: _File, hunk: Hunk, earlier: list[_Placed]) -> _Placed:
         lines = ", ".join(str(at + 1) for at in islice(free, _MOST_NAMED))
         raise Misfit(f"fits in {len(free)} places (lines {lines}). {_NARROW_IT}")
     return free[chosen[0]]
+
+
+def _not_above_the_heading(file: _File, hunk: Hunk, length: int, places: list[int]) -> list[int]:
+    """A heading opens the code that the hunk is in, so a place above it is in other code."""
+    heading = _block_under(file, hunk.heading).start
+    if below := [at for at in places if at + length >= heading]:
+        return below
+    if hunk.start in places:  # Its lines and its number agree, so it is the heading that is wrong.
+        return [hunk.start]
+    raise Misfit(
+        f"fits only above line {heading + 1}, which its @@ line names. Read the file again, and "
+        "correct the one or the other."
+    )
 
 
 def _context_lengths(hunk: Hunk) -> tuple[int, int]:
@@ -201,7 +216,7 @@ def _hint(file: _File, old: list[str]) -> str:
     advice = "Read the file again, and copy its lines exactly, with their indentation."
     tried = [start for start in islice(starts, _MOST_TRIED_FOR_A_HINT) if start >= 0]
     if not tried:
-        return f"its old lines are not in the file. {advice}"
+        return f"its old lines are not in the file. {text.hint_about_numbers(old[0]) or advice}"
     start = max(tried, key=score)
     index, line = next(
         (index, line)
