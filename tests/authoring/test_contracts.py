@@ -89,10 +89,10 @@ def test_a_warning_passes_and_is_shown(crib):
 
 
 def test_no_tool_is_run_unless_the_author_asks(crib, project):
-    source = """
+    source = f"""
         class tool(Sound):
             def __call__(self, item: str):
-                open("ran", "w").close()
+                open({str(project / "ran")!r}, "w").close()
         """
     install(crib, source, STATEFUL)
 
