@@ -3,7 +3,7 @@ r"""A web application in which users ask a model for refunds, and an approver ha
 Install what it needs, and start it from this folder. It keeps its files in `shop-data`, under the
 folder that you start it from.
 
-    pip install toolcrib fastapi uvicorn
+    pip install ../.. fastapi uvicorn
     uvicorn approval_server:app
 
 In a second terminal, Alice asks for a refund. That makes a turn, which is one reply of the model's.
@@ -94,6 +94,8 @@ def ask_model(message: str) -> Any:
 def open_toolbox() -> Toolbox:
     DATA.mkdir(exist_ok=True)
     LEDGER.touch()
+    # One session keeps this short, but its turns run one at a time. In a busy application, give
+    # each conversation its own, and keep a list of those that have a call waiting.
     return Toolbox([refund], mode="ask", root=DATA, session="shop", store=DATA / "sessions.db")
 
 

@@ -131,7 +131,8 @@ class BackgroundCommandTools(StatefulTool):
         if (process := self._own_jobs().get(job)) is None:
             running = ", ".join(self._running()) or "none"
             raise ToolError(
-                f"There is no such job. Jobs end with their toolbox. Running now: {running}.",
+                "There is no such job. Jobs end with their toolbox, or with the worker process "
+                f"that started them. Running now: {running}.",
                 "invalid_arguments",
             )
         return process
