@@ -17,7 +17,7 @@ from toolcrib.build.surroundings import ProtectedPaths, Surroundings, checked_ca
 from toolcrib.build.views import ToolTable, check_rules
 from toolcrib.call.dispatch import Dispatcher
 from toolcrib.call.middleware import MiddlewareTable, ask_for_middleware
-from toolcrib.call.options import NO_OPTIONS, CallOptions, both_listeners, new_lock_scope, running
+from toolcrib.call.options import CallOptions, both_listeners, new_lock_scope, running
 from toolcrib.call.policy import ToolVerdicts
 from toolcrib.concurrency.waiter import AWAITING, BLOCKING, Waiter, drive
 from toolcrib.contracts.call import Approver, Call
@@ -226,8 +226,9 @@ class Toolbox:
         """
         if self._cleanup.closed:
             raise _closed()
-        is_plain = key is None and approve is None and progress is None and on_event is None
-        options = NO_OPTIONS if is_plain else CallOptions(key, approve, progress, on_event)
+        if key is None and approve is None and progress is None and on_event is None:
+            return drive(self._dispatcher.perform(BLOCKING, name, arguments))
+        options = CallOptions(key, approve, progress, on_event)
         return drive(self._dispatcher.perform(BLOCKING, name, arguments, options))
 
     async def acall(
@@ -243,8 +244,9 @@ class Toolbox:
         """`call`, for async code. A sync tool runs in a thread."""
         if self._cleanup.closed:
             raise _closed()
-        is_plain = key is None and approve is None and progress is None and on_event is None
-        options = NO_OPTIONS if is_plain else CallOptions(key, approve, progress, on_event)
+        if key is None and approve is None and progress is None and on_event is None:
+            return await self._dispatcher.perform(AWAITING, name, arguments)
+        options = CallOptions(key, approve, progress, on_event)
         return await self._dispatcher.perform(AWAITING, name, arguments, options)
 
     def respond(

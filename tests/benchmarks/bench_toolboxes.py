@@ -84,7 +84,9 @@ def through_middleware():
 
     boxes = (Toolbox([add], plugins=[Proceeding()]), Toolbox([add]))
     with asyncio.Runner() as runner:
-        wrapped, bare = seconds_each(*(lambda box=box: runner.run(many(box)) for box in boxes))
+        runs = (lambda box=box: runner.run(many(box)) for box in boxes)
+        # The target is a time and not a ratio, so a slow spell of the machine must not count.
+        wrapped, bare = seconds_each(*runs, rounds=200, pick=min)
     added = (wrapped - bare) / 500
     return Row("what one middleware adds to an async call", added, "the target", 20e-6, 1)
 

@@ -40,7 +40,7 @@ class Row:
         return f"{amount * scale:.3g} {unit}"
 
 
-def seconds_each(*functions, calls=1, rounds=9):
+def seconds_each(*functions, calls=1, rounds=9, pick=median):
     """The median time of one call of each function. They take turns, so noise hits all alike."""
     samples = [[] for _ in functions]
     for _ in range(rounds + 1):
@@ -49,7 +49,7 @@ def seconds_each(*functions, calls=1, rounds=9):
             for _ in range(calls):
                 function()
             times.append((perf_counter() - started) / calls)
-    return [median(times[1:]) for times in samples]  # The first round warms up.
+    return [pick(times[1:]) for times in samples]  # The first round warms up.
 
 
 def environment(name, *requirements):

@@ -82,7 +82,7 @@ class Dispatcher:
         return self._offered
 
     async def perform(
-        self, waiter: Waiter, name: str, arguments: Any, options: CallOptions = NO_OPTIONS
+        self, waiter: Waiter, name: str, arguments: Any, options: CallOptions | None = None
     ) -> ToolResult:
         """Make one call. Only a cancellation or Ctrl-C is raised."""
         started = perf_counter()
@@ -91,9 +91,10 @@ class Dispatcher:
         if (
             route is None
             or (direct := route.direct) is None
-            or not (options is NO_OPTIONS or options.are_plain)
+            or not (options is None or options.are_plain)
             or (parent is not None and parent.options.on_event is not None)
         ):
+            options = options or NO_OPTIONS
             return await self._through_the_chain(waiter, name, arguments, options, parent, started)
         # The short cut, for a call for which every step of the chain would do nothing.
         cuts = listener.set(CutSecrets(self.masker)) if self.masker.active else None
@@ -105,7 +106,7 @@ class Dispatcher:
             if waiter is route.native_waiter:
                 value = await direct(**values) if route.is_async else direct(**values)
                 if type(value) in PLAIN_TYPES:
-                    result = route.output.result(value)
+                    result = route.output.of_finished(value)
                 else:
                     result = await route.finish_later(value, waiter)
             else:

@@ -62,11 +62,11 @@ class _Wrapped:
         self._attempt = attempt
         self._masker = masker
 
-    async def run(self, invocation: Invocation) -> ToolResult:
+    def run(self, invocation: Invocation) -> Coroutine[Any, Any, ToolResult]:
         waiter, attempt = invocation.locks.waiter, partial(self._attempt, invocation)
         if waiter is AWAITING:
-            return await self._run_layers(invocation, attempt)
-        return await run_around(partial(self._run_layers, invocation), attempt)
+            return self._run_layers(invocation, attempt)
+        return run_around(partial(self._run_layers, invocation), attempt)
 
     async def _run_layers(self, invocation: Invocation, attempt: Start[ToolResult]) -> ToolResult:
         attempts = _Attempts(attempt)

@@ -40,14 +40,19 @@ class Output:
 
     def result(self, value: Any) -> ToolResult:
         """Raises `ToolError` if the value is not valid."""
+        is_iterator = type(value) not in PLAIN_TYPES and hasattr(type(value), "__next__")
+        return self.of_finished(list(value) if is_iterator else value)
+
+    def of_finished(self, value: Any) -> ToolResult:
+        """`result`, for a value that is known not to be an iterator."""
         masker = self._masker
-        if type(value) not in PLAIN_TYPES and hasattr(type(value), "__next__"):
-            value = list(value)
         try:
             if (check := self._check) is not None:
                 value = check(value)
-            if type(value) is int and not (masker.active and masker.suspects(str(value))):
-                return ToolResult(value, str(value), value)
+            if type(value) is int:
+                digits = f"{value}"
+                if not (masker.active and masker.suspects(digits)):
+                    return ToolResult(value, digits, value)
             text = _plain_json(value)
             if text is not None and masker.active:
                 text = masker.json_text(text)

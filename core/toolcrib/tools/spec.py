@@ -8,7 +8,6 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from toolcrib.errors import DefinitionError
-from toolcrib.tools.declarations import schema_from_args
 from toolcrib.validation.schemas import Schema, copy_data
 from toolcrib.validation.signatures import (
     Signature,
@@ -50,6 +49,8 @@ class ToolSpec:
         self.given = given
         self.declared_schema: Schema | None = None
         if given["args"] is not None:
+            from toolcrib.tools.declarations import schema_from_args
+
             self.declared_schema = schema_from_args(given["args"])
         elif given["parameters"] is not None:
             self.declared_schema = copy_data(dict(given["parameters"]))
@@ -156,6 +157,7 @@ class ToolSpec:
 
             return ModelArguments(model)
         if declared is not None or (signature := self.signature) is None:
+            from toolcrib.tools.declarations import schema_from_args
             from toolcrib.validation.raw import SchemaArguments
 
             return SchemaArguments(schema_from_args(()) if declared is None else declared)

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from toolcrib.errors import ArgumentsError
 from toolcrib.support.masking import Masker
-from toolcrib.tools.declarations import Arg, FileSpec, Source, Volume, args_from_schema
 from toolcrib.tools.names import DEFAULT_SOURCE, bare_name, matches, name_from_class, wire_names
 from toolcrib.tools.spec import DEFINE_ARGUMENTS, DEFINE_OUTPUT, ToolSpec
 from toolcrib.validation.docstrings import read_docstring
@@ -20,6 +19,8 @@ if TYPE_CHECKING:
     import builtins
 
     from pydantic import BaseModel
+
+    from toolcrib.tools.declarations import Arg, FileSpec, Source, Volume
 
 
 class Tool:
@@ -139,7 +140,7 @@ class Tool:
         if runner is None:
             isolated = "venv" if given["requirements"] else "inline"
             fields["runner"] = "container" if image or type == "docker" else isolated
-        fields["origin"] = source if isinstance(source, Source) else None
+        fields["origin"] = None if isinstance(source, str) else source
         fields["source"] = source if isinstance(source, str) else DEFAULT_SOURCE
         self.__dict__.update(fields)
 
@@ -187,6 +188,8 @@ class Tool:
     @cached_property
     def args(self) -> tuple[Arg, ...]:
         """The arguments, as declared or as read from the schema."""
+        from toolcrib.tools.declarations import args_from_schema
+
         declared: tuple[Arg, ...] | None = self._spec.given["args"]
         return args_from_schema(self._spec.schema) if declared is None else declared
 

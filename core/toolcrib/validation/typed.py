@@ -136,9 +136,10 @@ class SignatureArguments(_PydanticArguments):
         return self._adapter.validator.validate_json
 
     def validate(self, given: Any) -> dict[str, Any]:
-        text = given if type(given) is str and len(given) < SHORT_TEXT else as_text(given)
+        kind = type(given)
+        text = given if kind is str and len(given) < SHORT_TEXT else as_text(given)
         try:
-            if type(given) is dict and not _PLAIN.issuperset(map(type, given.values())):
+            if kind is dict and not _PLAIN.issuperset(map(type, given.values())):
                 # Objects from a Python caller arrive as they are, not as copies through JSON.
                 return self._adapter.validator.validate_python(given, strict=True)  # type: ignore[no-any-return]
             # pydantic's parser would let these two into an untyped argument.
