@@ -46,4 +46,5 @@ def draw(table):
 
 if __name__ == "__main__":
     page = REPOSITORY / "docs" / "performance.md"
-    page.with_suffix(".svg").write_text(draw(page.read_text(encoding="utf-8")), encoding="utf-8")
+    peers = page.read_text(encoding="utf-8").partition("## Peers and plugins")[2]
+    page.with_suffix(".svg").write_text(draw(peers), encoding="utf-8")
