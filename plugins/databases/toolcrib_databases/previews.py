@@ -8,7 +8,7 @@ from urllib.parse import parse_qsl, unquote
 # A password with a bare @, / or ? does not match, since a part of it could pass for the host.
 _URL = re.compile(
     r"(?P<scheme>\w+)://(?:(?P<user>[^:@/?]*)(?::[^@/?]*)?@)?"
-    r"(?P<hosts>(?:(?:\[[^\]@]*\]|[^:@/?,\[]*+)(?::\d+)?(?:,|(?=[/?]|$)))*+)"
+    r"(?P<hosts>(?>(?:\[[^\]@]*\]|[^:@/?,\[]*+)(?::\d+)?(?:,|(?=[/?]|$)))*+)"
     r"(?P<path>/[^@?]*)?(?:\?(?P<options>[^@]*))?"
 )
 # These options choose the database. Any other may hold a credential.

@@ -19,7 +19,7 @@ from toolcrib_databases.settings import (
 from toolcrib_databases.values import parameter
 
 _TRANSACTION_CONTROL = re.compile(
-    r"(?:\s|--[^\n]*+|/\*.*?\*/)*+"
+    r"(?>\s|--[^\n]*+|/\*.*?\*/)*+"
     r"(?:begin(?!\s+not\b)|start\s+transaction|commit|rollback|savepoint|release|abort|end)\b",
     re.IGNORECASE | re.DOTALL,
 )

@@ -21,7 +21,7 @@ _OPTIONS.dot_nl = True
 _OPTIONS.max_mem = 64 << 20
 
 _MEMBER = r"\[:[a-z]+:\]|\\.|[^\]\\]"
-_TOKEN = re.compile(rf"\[(?P<negated>[!^]?+)(?P<members>\]?+(?:{_MEMBER})*+)\]|\\?.", re.DOTALL)
+_TOKEN = re.compile(rf"\[(?P<negated>[!^]?+)(?P<members>\]?+(?>{_MEMBER})*+)\]|\\?.", re.DOTALL)
 _WILDCARDS = {"*": "[^/]*", "?": "[^/]"}
 
 

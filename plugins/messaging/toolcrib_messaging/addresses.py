@@ -11,7 +11,7 @@ from toolcrib.support import mark_cut
 _BREAK = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028\u2029]")
 # No quotes, % or !: a relay can read those as a route to another domain.
 _ATOM = r"""[^\s"(),.:;<>@\[\\\]%!]++"""
-_ADDRESS = re.compile(rf"({_ATOM}(?:\.{_ATOM})*+)@([^\s@]++)")
+_ADDRESS = re.compile(rf"({_ATOM}(?>\.{_ATOM})*+)@([^\s@]++)")
 _NAMED = re.compile(r'(?:"([^"]*+)"\s*+|([^"<>@]*+))<([^<>]*+)>')
 _LONGEST = 254
 

@@ -13,7 +13,7 @@ from toolcrib_workflows.expressions import Expression
 
 _OPENING = "${{"
 # Braces count only outside JMESPath's three kinds of quotes.
-_TOKEN = re.compile(r"""(['"`])(?:\\.|(?!\1)[^\\])*+\1|[{}'"`]""", re.DOTALL)
+_TOKEN = re.compile(r"""(['"`])(?>\\.|(?!\1)[^\\])*+\1|[{}'"`]""", re.DOTALL)
 
 _LOOKALIKE = re.compile(r"(\{\{|\$\{)[^{}]{0,200}?(?<![\w.])(?:steps|inputs)\.\w[^{}]{0,60}\}{0,2}")
 

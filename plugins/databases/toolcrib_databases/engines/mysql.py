@@ -30,7 +30,7 @@ _LOST = (CR.CR_SERVER_GONE_ERROR, CR.CR_SERVER_LOST, 1053, 1927)  # And: shut do
 # The server keeps a read-only transaction from changing tables. It does not keep it from SET
 # GLOBAL, SHUTDOWN, writing files, or a compound statement that ends the transaction first.
 _QUERY = re.compile(
-    r"(?:[\s(]|(?:--(?=\s)|#)[^\n]*+|/\*(?!m?!).*?\*/)*+"
+    r"(?>[\s(]|(?:--(?=\s)|#)[^\n]*+|/\*(?!m?!).*?\*/)*+"
     r"(?:select|with|values|table|show|explain|describe|desc)(?![\w$])",
     re.IGNORECASE | re.DOTALL | re.ASCII,
 )

@@ -23,7 +23,7 @@ _PROCESS_WIDE = {
     *("fts3_tokenizer", "load_extension"),
 }
 _CREATES = re.compile(
-    r"(?:\s|--[^\n]*+|/\*.*?\*/)*+create\s+(?:virtual\s+)?(?:table|view)\b",
+    r"(?>\s|--[^\n]*+|/\*.*?\*/)*+create\s+(?:virtual\s+)?(?:table|view)\b",
     re.IGNORECASE | re.DOTALL,
 )
 

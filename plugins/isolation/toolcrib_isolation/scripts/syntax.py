@@ -18,7 +18,7 @@ from tree_sitter import Language, Node, Parser
 _CLOSERS = {"$(": ")", "${": "}", "$[": "]", "`": "`"}
 _OPENER = re.compile(r"\\.|\$\$|(\$[({\[]|`)", re.DOTALL)
 _DELIMITER = re.compile(r"""(?:'[^'\n]*'|"[^"\n]*"|\\.|[^\s;&|<>()'"\\])+""")
-_REST_OF_LINE = re.compile(r"""(?:\\.|'[^']*'|"(?:\\.|[^"\\])*"|\s#[^\n]*|[^\n])*+\n""", re.DOTALL)
+_REST_OF_LINE = re.compile(r"""(?>\\.|'[^']*'|"(?:\\.|[^"\\])*"|\s#[^\n]*|[^\n])*+\n""", re.DOTALL)
 # The grammar takes a continued line for the space between two words, and the shell does not.
 _GLUE = re.compile(r"(?:\\\n)+")
 

@@ -11,7 +11,7 @@ from toolcrib import ToolError
 _PIECE = re.compile(
     r"""(?P<space>[ \t]+)
       | '(?P<single>[^']*)'
-      | "(?P<double>(?:[^"\\]|\\.)*+)"
+      | "(?P<double>(?>[^"\\]|\\.)*+)"
       | \\(?P<escaped>.)
       | (?P<bare>[^ \t\r\n'"\\|&;<>()`$]+)
       | (?P<other>.)""",
