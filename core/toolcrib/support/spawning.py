@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import asyncio
+import os
 import subprocess
 import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from toolcrib.concurrency.threads import in_thread
 
@@ -48,10 +49,12 @@ class _PopenTransport(asyncio.SubprocessTransport):
     async def connect(self, loop: asyncio.AbstractEventLoop) -> None:
         child = self._child
         if child.stdin is not None:
-            self._pipes[0], _ = await loop.connect_write_pipe(asyncio.Protocol, child.stdin)
+            stdin = _handed_to(loop, child.stdin)
+            self._pipes[0], _ = await loop.connect_write_pipe(asyncio.Protocol, stdin)
         for number, pipe in ((1, child.stdout), (2, child.stderr)):
+            assert pipe is not None
             reader = partial(_Reader, self._protocol, number, self._open)
-            self._pipes[number], _ = await loop.connect_read_pipe(reader, pipe)
+            self._pipes[number], _ = await loop.connect_read_pipe(reader, _handed_to(loop, pipe))
 
         def wait() -> None:
             child.wait()
@@ -72,6 +75,19 @@ class _PopenTransport(asyncio.SubprocessTransport):
     def close(self) -> None:
         for pipe in self._pipes.values():
             pipe.close()
+
+
+def _handed_to(loop: asyncio.AbstractEventLoop, pipe: IO[bytes]) -> IO[bytes]:
+    """The pipe, in a form whose descriptor the loop will close exactly once.
+
+    uvloop closes the descriptor and then the file object. By then another thread may have opened a
+    file under the same number, and would lose it.
+    """
+    uvloop = sys.modules.get("uvloop")
+    if uvloop is None or not isinstance(loop, uvloop.Loop):
+        return pipe
+    with pipe:
+        return open(os.dup(pipe.fileno()), pipe.mode, buffering=0, closefd=False)
 
 
 class _Reader(asyncio.Protocol):
