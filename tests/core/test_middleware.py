@@ -219,6 +219,28 @@ def test_a_middleware_can_cancel_an_async_tool(crib, either):
     assert (result.error.kind, ended.is_set()) == ("timeout", True)
 
 
+def test_an_attempt_that_is_cancelled_before_its_async_tool_starts_does_not_hang(crib):
+    preparing, is_cancelled = threading.Event(), threading.Event()
+
+    async def hang():
+        await asyncio.Event().wait()
+
+    def prepare(call):
+        preparing.set()
+        is_cancelled.wait(PATIENCE)
+
+    async def impatient(call, proceed):
+        attempt = asyncio.ensure_future(proceed())
+        await asyncio.to_thread(preparing.wait, PATIENCE)
+        attempt.cancel()
+        await asyncio.wait([attempt])
+        is_cancelled.set()
+        raise ToolError("Too slow.", "timeout")
+
+    box = crib.toolbox([hang], plugins=[wrapping(impatient), plugin(run_call=prepare)])
+    assert box.call("hang").error.kind == "timeout"
+
+
 @pytest.mark.parametrize("session", [None, "s"])
 def test_the_text_is_masked_capped_saved_and_shown_to_observers(crib, either, session):
     seen = []

@@ -98,7 +98,8 @@ def on_loop(start: Callable[[], Awaitable[T]]) -> tuple[Future[T], Callable[[], 
             future.set_exception(error)
 
     def cancel() -> None:
-        loop.call_soon_threadsafe(lambda: tasks[0].cancel())
+        # This waits one more turn, since a task that has not begun would never set the future.
+        loop.call_soon_threadsafe(lambda: loop.call_soon(tasks[0].cancel))
 
     loop.call_soon_threadsafe(lambda: tasks.append(loop.create_task(run())))
     return future, cancel

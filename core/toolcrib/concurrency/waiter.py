@@ -39,8 +39,17 @@ class _Running(NamedTuple):
     cancel: Callable[[], None]
 
 
-# Where a blocking waiter lists the coroutines that it starts, for another thread to cancel.
-_started: ContextVar[list[_Running] | None] = ContextVar("toolcrib_started", default=None)
+class _Started(list[_Running]):
+    """Where a blocking waiter lists the coroutines that it starts, for another thread to cancel.
+
+    Attributes:
+        is_cancelled: Whether one that is listed from now on is to be cancelled at once.
+    """
+
+    is_cancelled = False
+
+
+_started: ContextVar[_Started | None] = ContextVar("toolcrib_started", default=None)
 
 
 class TimedOut(Exception):
@@ -62,7 +71,7 @@ class Background(Generic[T]):
     def __init__(self, start: Start[T]) -> None:
         self.is_cancelled = False
         self.starting = threading.Lock()
-        self._started: list[_Running] = []
+        self._started = _Started()
         self.future = start_thread(partial(self._drive, start))
 
     def cancel(self) -> None:
@@ -145,7 +154,7 @@ class _Blocking(Waiter):
     async def gather(self, starts: Sequence[Start[T]]) -> list[T]:
         # Ctrl-C reaches only this thread, so it must know what the others have started.
         outer = _started.get()
-        started = [] if outer is None else outer
+        started = _Started() if outer is None else outer
         futures = [start_thread(partial(_drive_listing, start, started)) for start in starts]
         await self._finish(futures, started)
         return [future.result() for future in futures]
@@ -172,11 +181,12 @@ async def run_around(outer: Callable[[Start[T]], Awaitable[T]], inner: Start[T])
 
     async def ask_the_caller() -> T:
         answer: Future[T] = Future()
-        started: list[_Running] = []
+        started = _Started()
         requests.put((answer, partial(copy_context().run, _drive_listing, inner, started)))
         try:
             return await asyncio.wrap_future(answer)
         except asyncio.CancelledError:
+            started.is_cancelled = True
             for coroutine in started:
                 coroutine.cancel()
             for coroutine in started:
@@ -218,10 +228,12 @@ def _start_on_loop(start: Callable[[], Awaitable[Any]]) -> _Running:
         running = _Running(*on_loop(start))
         if (started := _started.get()) is not None:
             started.append(running)
+            if started.is_cancelled:
+                running.cancel()
     return running
 
 
-def _drive_listing(start: Start[T], started: list[_Running]) -> T:
+def _drive_listing(start: Start[T], started: _Started) -> T:
     _started.set(started)
     return drive(start())
 
