@@ -26,6 +26,7 @@ class Output:
         self._check: Callable[[Any], Any] | None = None
         if declared is not None:
             self._check = declared.check_remote if bound.runner else declared.check
+        self._always_valid = declared.always_valid if declared is not None else None
         self._name = bound.tool.name
         self._masker = masker
 
@@ -47,8 +48,8 @@ class Output:
         """`result`, for a value that is known not to be an iterator."""
         masker = self._masker
         try:
-            if (check := self._check) is not None:
-                value = check(value)
+            if type(value) is not self._always_valid and self._check is not None:
+                value = self._check(value)
             if type(value) is int:
                 digits = f"{value}"
                 if not (masker.active and masker.suspects(digits)):

@@ -20,6 +20,8 @@ from toolcrib.validation.typed import faults_in, schema_of
 class Output:
     """A declared output. `check` returns the validated value, or raises `ValueError`."""
 
+    # A type whose values need no check, because it is the whole of the declaration.
+    always_valid: type | None = None
     check: Callable[[Any], Any]
 
     @property
@@ -37,6 +39,9 @@ class TypedOutput(Output):
     def __init__(self, adapter: TypeAdapter[Any]) -> None:
         self._adapter = adapter
         self.check = adapter.validator.validate_python
+        for scalar in (str, int, float, bool):
+            if adapter.core_schema == {"type": scalar.__name__}:
+                self.always_valid = scalar
 
     @cached_property
     def schema(self) -> Schema | None:
