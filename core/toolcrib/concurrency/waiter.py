@@ -79,7 +79,7 @@ class Background(Generic[T]):
         with self.starting:
             self.is_cancelled = True
             unfinished = [each for each in self._started if not each.future.done()]
-        drive(_cancel(unfinished))
+        drive(_cancel(unfinished, BLOCKING))
 
     def _drive(self, start: Start[T]) -> T:
         _background.set(self)
@@ -164,7 +164,7 @@ class _Blocking(Waiter):
             for future in futures:
                 await self.wait(future)
         except BaseException:  # After Ctrl-C, let the coroutines end their child processes.
-            await _cancel(coroutines)
+            await _cancel(coroutines, self)
             raise
 
 
@@ -187,10 +187,7 @@ async def run_around(outer: Callable[[Start[T]], Awaitable[T]], inner: Start[T])
             return await asyncio.wrap_future(answer)
         except asyncio.CancelledError:
             started.is_cancelled = True
-            for coroutine in started:
-                coroutine.cancel()
-            for coroutine in started:
-                await AWAITING.wait(coroutine.future, _GRACE_SECONDS)
+            await _cancel(started, AWAITING)
             raise
 
     running = _start_on_loop(partial(outer, ask_the_caller))
@@ -207,15 +204,16 @@ async def run_around(outer: Callable[[Start[T]], Awaitable[T]], inner: Start[T])
             _fulfil(*request)
     except BaseException:
         if not running.future.done():
-            await _cancel([running])
+            await _cancel([running], BLOCKING)
         raise
 
 
-async def _cancel(coroutines: list[_Running]) -> None:
+async def _cancel(coroutines: list[_Running], waiter: Waiter) -> None:
+    """Cancel them all, and then give each some time to clean up."""
     for coroutine in coroutines:
         coroutine.cancel()
     for coroutine in coroutines:
-        await BLOCKING.wait(coroutine.future, _GRACE_SECONDS)
+        await waiter.wait(coroutine.future, _GRACE_SECONDS)
 
 
 def _start_on_loop(start: Callable[[], Awaitable[Any]]) -> _Running:
