@@ -35,7 +35,6 @@ class Workspace:
     ) -> None:
         self._context = context = context or ToolContext(root=own_root)
         self._toolbox = _toolbox_of(context)
-        self._own_root = own_root
         self._allow_git_writes = allow_git_writes
         self._exclusions = exclusions
         self.excludes = exclusions is not None
